@@ -1,0 +1,1 @@
+"""Tables in, arrays out: formulas, column types and file readers."""

@@ -1,0 +1,1 @@
+"""The compiled half of gputree: arrays in, arrays out."""
