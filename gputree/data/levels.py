@@ -1,0 +1,129 @@
+"""The levels of factors: choose them in training, and match new labels to them."""
+
+import re
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from gputree.data.columns import LABELLED, Column, Label, format_date, format_duration, spelling, to_label
+from gputree.notices import warn
+
+_looks_numeric = re.compile(r"\s*[-+]?(?:\d[\d,]*(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?\s*").fullmatch
+
+
+def as_factor(column: Column, name: str = "", limit: int | None = None, noun: str = "levels") -> Column:
+    """A column's distinct values as levels, in no fixed order. `limit` is checked before any is labelled."""
+    if column.kind in LABELLED:
+        return column
+    values = column.values if column.integers is None else column.integers
+    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
+        values = column.floats()  # pandas hashes neither half nor long floats
+    elif isinstance(values, np.ndarray):
+        values = values.astype(values.dtype.newbyteorder("="), copy=False)
+    codes, uniques = pd.factorize(values)
+    _check_count(len(uniques), name, limit, noun)
+    levels = uniques.tolist()
+    if column.kind == "date":
+        levels = [format_date(seconds, column.zoned) for seconds in levels]
+    elif column.kind == "duration":
+        levels = [format_duration(seconds) for seconds in levels]
+    # Sorted here, because the text of a date or a duration need not sort as its value does.
+    order = np.argsort(np.asarray(uniques))
+    labels = tuple(map(bool if column.kind == "boolean" else to_label, levels))
+    return _select(Column("factor", codes, labels), order.tolist())._replace(presorted=True)
+
+
+def drop_unused(column: Column) -> Column:
+    used = np.bincount(column.values.astype(np.intp) + 1, minlength=1)[1:].nonzero()[0]
+    return column if len(used) == len(column.levels) else _select(column, used.tolist())
+
+
+def training_levels(column: Column, name: str, limit: int, noun: str = "levels") -> Column:
+    """Declared levels as they are; otherwise those that occur, sorted."""
+    column = as_factor(column, name, limit, noun)
+    if not column.declared:
+        column = drop_unused(column)
+    levels = column.levels
+    _check_count(len(levels), name, limit, noun)
+    if column.declared or column.presorted:
+        return column
+    return _select(column, sorted(range(len(levels)), key=levels.__getitem__))
+
+
+def _check_count(count: int, name: str, limit: int | None, noun: str) -> None:
+    if limit is not None and count > limit:
+        raise ValueError(f"{name!r} has {count:,} distinct values, and the limit is {limit:,} {noun}")
+
+
+def _select(column: Column, order: list[int]) -> Column:
+    recode = np.full(len(column.levels) + 1, -1)
+    recode[order] = np.arange(len(order))
+    return column._replace(values=recode[column.values], levels=tuple(column.levels[code] for code in order))
+
+
+def find_labels(labels: tuple[Label, ...], levels: tuple[Label, ...]) -> list[int]:
+    """The position of each label among `levels`, or -1. Without an equal level, one spelt alike will do."""
+    positions = {level: code for code, level in enumerate(levels)}
+    codes = [positions.get(label, -1) for label in labels]
+    if -1 in codes:
+        spelt = {spelling(level): code for code, level in enumerate(levels)}
+        codes = [
+            spelt.get(spelling(label), -1) if code < 0 else code
+            for label, code in zip(labels, codes, strict=True)
+        ]
+    return codes
+
+
+def match_levels(column: Column, levels: tuple[Label, ...], name: str) -> tuple[np.ndarray, Column]:
+    """Each row's float code among `levels`, NaN if missing and -1 if unseen; and the column as a factor."""
+    column = as_factor(column)
+    codes = find_labels(column.levels, levels)
+    if levels and codes and max(codes) < 0 and not column.gaps().all():
+        given, known = _is_words(column.levels), _is_words(levels)
+        if given != known and not all(isinstance(label, str) for label in column.levels + levels):
+            raise TypeError(
+                f"{name!r} held labels such as {levels[0]!r} in training, but now holds "
+                f"values of another type, such as {column.levels[0]!r}"
+            )
+    return np.array([*codes, np.nan])[column.values], column
+
+
+def _is_words(labels: tuple[Label, ...]) -> bool:
+    return all(isinstance(label, str) and not _looks_numeric(label) for label in labels)
+
+
+def encode_levels(column: Column, levels: tuple[Label, ...], name: str) -> np.ndarray:
+    """Float codes among `levels`. An unseen level is missing, with a warning."""
+    codes, column = match_levels(column, levels, name)
+    unseen = codes < 0
+    if unseen.any():
+        new = np.unique(column.values[unseen])
+        shown = ", ".join(repr(column.levels[code]) for code in new[:5])
+        more = f" and {len(new) - 5:,} more" if len(new) > 5 else ""
+        count = int(unseen.sum())
+        warn(
+            f"column {name!r} has {'levels' if len(new) > 1 else 'a level'} not seen in training, treated "
+            f"as missing in {count:,} row{'s' * (count > 1)}: {shown}{more}"
+        )
+        codes[unseen] = np.nan
+    return codes
+
+
+def warn_if_misread(column: Column, name: str) -> None:
+    """Flag text that would ruin a tree silently: numbers with stray words, or row identifiers."""
+    levels = column.levels
+    if len(levels) < 6:
+        return
+    counts = np.bincount(column.values[column.values >= 0], minlength=len(levels))
+    words = list(islice((code for code, level in enumerate(levels) if not _looks_numeric(str(level))), 6))
+    if 0 < len(words) <= min(5, len(levels) // 5) and 2 * counts[words].sum() < counts.sum():
+        warn(
+            f"column {name!r} looks like numbers, but is treated as unordered labels because it also holds "
+            f"{', '.join(repr(levels[code]) for code in words)}; make those missing and convert it to numbers"
+        )
+    elif len(levels) >= 20 and len(levels) >= 0.9 * counts.sum():
+        warn(
+            f"column {name!r} has {len(levels):,} different labels in {counts.sum():,} rows. If it identifies "
+            "rows, a tree will memorise it: leave it out, or convert it if it holds numbers or dates"
+        )

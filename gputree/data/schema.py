@@ -1,0 +1,238 @@
+"""What a model remembers of its training table, and the encoding of new tables to match."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gputree.data import matrix
+from gputree.data.columns import (
+    DESCRIPTIONS,
+    LABELLED,
+    Column,
+    Label,
+    format_date,
+    format_duration,
+    is_vector,
+)
+from gputree.data.expressions import evaluate
+from gputree.data.formula import Expression, parse_expression
+from gputree.data.levels import encode_levels, match_levels
+from gputree.data.response import Part, Response, formula_parts, given_parts, response_values, total_offset
+from gputree.data.tables import Table, as_table
+from gputree.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
+
+_VARIABLE_KINDS = ("numeric", "boolean", "date", "duration", *LABELLED)
+_COLUMN_KINDS = ("number", "text", "boolean", "date", "duration")
+_RESPONSE_WIDTHS = {"numeric": range(1, MAX_COLUMNS + 1), "factor": (1,), "counts": (2,), "survival": (2, 3)}
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One predictor, under the name that rpart gives it."""
+
+    name: str
+    kind: str
+    levels: tuple[Label, ...] = ()
+    zoned: bool = False  # dates that had a time zone
+
+    def format_cut(self, cut: float) -> str | None:
+        """A cut on a date or a duration as text; None for a plain number, or a cut past any calendar."""
+        if self.kind not in ("date", "duration") or not abs(cut) < 9e12:
+            return None
+        return format_date(cut, self.zoned) if self.kind == "date" else format_duration(cut)
+
+    def encode(self, column: Column) -> np.ndarray:
+        """New values of this variable as numbers, in any real dtype."""
+        if self.kind in LABELLED:
+            return encode_levels(column, self.levels, self.name)
+        if column.kind == self.kind and column.zoned == self.zoned:
+            return column.values
+        if (column.kind, self.kind) == ("boolean", "numeric"):
+            return column.values
+        present = column.values[~column.gaps()]
+        flags = (column.kind, self.kind) == ("numeric", "boolean") and np.isin(present, (0, 1)).all()
+        if flags or not len(present):
+            return column.floats()
+        now, then = DESCRIPTIONS[column.kind], DESCRIPTIONS[self.kind]
+        if column.kind == self.kind:
+            now, then = (
+                f"dates with{'out' * (not zoned)} a time zone" for zoned in (column.zoned, self.zoned)
+            )
+        raise TypeError(f"column {self.name!r} holds {now}, but held {then} in training")
+
+
+@dataclass(frozen=True)
+class Schema:
+    variables: tuple[Variable, ...]
+    formula: str
+    response_name: str
+    response_kind: str
+    classes: tuple[Label, ...]
+    column_kinds: dict[str, str]
+    terms: tuple[Expression, ...]  # one per variable
+    response_term: Expression | None  # None for a model fitted as (X, y)
+    offsets: tuple[Expression, ...] = ()
+    response_width: int = 1  # the columns that it came in
+    censored: int = 0  # the status that means censored; one more means an event
+    rates: bool = False  # the response counts events
+    declared: bool = False
+    positional: bool = False  # fitted on an array without column names
+
+    @cached_property
+    def predictor_columns(self) -> list[str]:
+        """The columns that the predictors read, in the order that a bare array must have them."""
+        return list(dict.fromkeys(name for term in self.terms for name in term.columns))
+
+    def encode(self, data: Any, needed: np.ndarray | None = None) -> tuple[np.ndarray, pd.Index]:
+        """A float64 matrix of variables by rows, which may be a read-only view of `data`, and the row labels.
+
+        A variable that is not `needed` may hold anything, and its columns need not exist.
+        """
+        table = self._table(data)
+        if (x := self._view(table)) is not None:
+            return x, table.index
+        x = np.empty((len(self.variables), table.n_rows))
+        wanted = range(len(x)) if needed is None else np.flatnonzero(needed).tolist()
+        matrix.fill(
+            x, ((at, self.variables[at].encode(evaluate(self.terms[at], table.column))) for at in wanted)
+        )
+        return x, table.index
+
+    def encode_response(self, data: Any, y: Any = None) -> Response:
+        """The response of a new table. Missing values stay NaN, and an unknown class has code -1."""
+        table = self._table(data)
+        read, index = table.column, table.index
+        if y is not None:
+            parts = given_parts(y, table)
+        elif self.response_term is not None:
+            parts = formula_parts(self.response_term, read)
+        else:
+            raise ValueError("this model was fitted as (X, y), so scoring it needs the response as y")
+        if len(parts) != self.response_width:
+            raise ValueError(f"y has {len(parts)} column(s), but had {self.response_width} in training")
+        if self.response_kind == "factor":
+            values = match_levels(parts[0].column, self.classes, parts[0].name)[0][:, None]
+        else:
+            values = response_values(self.response_kind, parts, index, self.censored, self.rates)
+        offsets = [Part(term.name, evaluate(term, read)) for term in self.offsets]
+        return Response(self.response_kind, values, total_offset(offsets, index, self.rates), self.declared)
+
+    def _table(self, data: Any) -> Table:
+        names = self.predictor_columns
+        if isinstance(data, pd.Series):
+            is_column = len(names) == 1 and names[0] not in data.index
+            data = data if is_column else data.to_frame().T
+        table = as_table(data)
+        if table.bare and len(table.names) == 1 < len(names) == table.n_rows and not is_vector(data[0]):
+            table = as_table([list(table.fetch(0))])  # a vector with a value per predictor is one row
+        if table.bare or (self.positional and not any(name in table.positions for name in names)):
+            if table.n_rows == 0 and len(table.names) == 1:
+                table = as_table(np.empty((0, len(names))))
+            if len(table.names) != len(names):
+                raise ValueError(
+                    f"the data has {len(table.names)} column(s) to match by position, but the model reads "
+                    f"{len(names)}: {', '.join(names[:10])}{', ...' * (len(names) > 10)}"
+                )
+            table.rename(names)
+        return table
+
+    def _view(self, table: Table) -> np.ndarray | None:
+        columns = []
+        for variable, term in zip(self.variables, self.terms, strict=True):
+            if variable.kind != "numeric" or term.operation != "column" or variable.name in table.repeated:
+                return None
+            column = table.raw(variable.name) if variable.name in table.positions else None
+            if type(column) is not np.ndarray or column.ndim != 1:
+                return None
+            columns.append(column)
+        return matrix.view(columns)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "variables": [
+                {"term": term.text, "kind": each.kind, "levels": list(each.levels), "zoned": each.zoned}
+                for each, term in zip(self.variables, self.terms, strict=True)
+            ],
+            "response_term": None if self.response_term is None else self.response_term.text,
+            "offsets": [term.text for term in self.offsets],
+            "classes": list(self.classes),
+            "column_kinds": dict(self.column_kinds),
+            **{name: getattr(self, name) for name in _PLAIN_FIELDS},
+        }
+
+    @classmethod
+    def from_json(cls, saved: Any) -> "Schema":
+        """The inverse of `to_json`, for untrusted input: any damage is a ValueError."""
+        _check_fields(saved, _FIELDS, "schema")
+        _check(0 < len(saved["variables"]) <= MAX_COLUMNS, "variables")
+        variables, terms = zip(*map(_load_variable, saved["variables"]), strict=True)
+        _check(len({variable.name for variable in variables}) == len(variables), "variables")
+        _check(all(type(text) is str for text in saved["offsets"]), "offsets")
+        text = saved["response_term"]
+        schema = cls(
+            variables=variables,
+            terms=terms,
+            response_term=None if text is None else parse_expression(text, response=True),
+            offsets=tuple(map(parse_expression, saved["offsets"])),
+            classes=_load_labels(saved["classes"], MAX_CLASSES, "classes"),
+            column_kinds=dict(saved["column_kinds"]),
+            **{name: saved[name] for name in _PLAIN_FIELDS},
+        )
+        schema._check_consistent()
+        return schema
+
+    def _check_consistent(self) -> None:
+        kind, response = self.response_kind, self.response_term
+        _check(self.response_width in _RESPONSE_WIDTHS.get(kind, ()), "response_kind")
+        _check(bool(self.classes) == (kind == "factor"), "classes")
+        _check(self.censored in (0, int(kind == "survival")), "censored")
+        _check(kind == "numeric" or self.rates == (kind != "factor"), "rates")
+        _check(not (self.offsets and kind == "factor"), "offsets")
+        terms = [*self.terms, *self.offsets]
+        if response is not None:
+            width = len(response.arguments) if response.operation in ("cbind", "Surv") else 1
+            _check(width == self.response_width, "response_term")
+            terms.append(response)
+        _check({name for term in terms for name in term.columns} == set(self.column_kinds), "column_kinds")
+        _check(all(each in _COLUMN_KINDS for each in self.column_kinds.values()), "column_kinds")
+
+
+_PLAIN_FIELDS: dict[str, tuple[type, ...]] = {
+    "formula": (str,), "response_name": (str,), "response_kind": (str,), "response_width": (int,),
+    "censored": (int,), "rates": (bool,), "declared": (bool,), "positional": (bool,),
+}  # fmt: skip
+_FIELDS = _PLAIN_FIELDS | {
+    "variables": (list,), "response_term": (str, type(None)), "offsets": (list,), "classes": (list,),
+    "column_kinds": (dict,),
+}  # fmt: skip
+
+
+def _check(holds: bool, field: str) -> None:
+    if not holds:
+        raise ValueError(f"the model's description of its data is damaged at {field!r}")
+
+
+def _check_fields(saved: Any, fields: dict[str, tuple[type, ...]], what: str) -> None:
+    _check(type(saved) is dict and saved.keys() == fields.keys(), what)
+    for name, types in fields.items():
+        _check(type(saved[name]) in types, name)
+
+
+def _load_labels(labels: list[Any], limit: int, field: str) -> tuple[Label, ...]:
+    plain = (
+        type(each) in (str, bool, int) or (type(each) is float and math.isfinite(each)) for each in labels
+    )
+    _check(len(labels) <= limit and all(plain) and len(set(labels)) == len(labels), field)
+    return tuple(labels)
+
+
+def _load_variable(saved: Any) -> tuple[Variable, Expression]:
+    _check_fields(saved, {"term": (str,), "kind": (str,), "levels": (list,), "zoned": (bool,)}, "variables")
+    kind, term = saved["kind"], parse_expression(saved["term"])
+    _check(kind in _VARIABLE_KINDS and (kind == "date" or not saved["zoned"]), "kind")
+    levels = _load_labels(saved["levels"], MAX_LEVELS if kind in LABELLED else 0, "levels")
+    return Variable(term.name, kind, levels, saved["zoned"]), term
