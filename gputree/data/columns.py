@@ -1,6 +1,7 @@
 """Read one column, from any library, as numbers or as codes with labels."""
 
 import datetime
+import math
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ DESCRIPTIONS = {
     "numeric": "numbers", "boolean": "booleans", "date": "dates", "duration": "durations",
     "factor": "text or categories", "ordered": "ordered categories", "missing": "no values",
 }  # fmt: skip
+# About what int64 microseconds can hold.
+_MAX_SECONDS = 9e12
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _NUMBERS = (Real, Decimal, np.bool_)
 _DATES = (datetime.date, np.datetime64)
@@ -97,7 +100,7 @@ def read_column(raw: Any, name: str) -> Column:
 
 def to_label(value: Any) -> Label:
     """A level as a plain value that a model file can hold."""
-    if type(value) in (str, bool, int):
+    if type(value) in (str, bool, int) or (type(value) is float and math.isfinite(value)):
         return value
     if isinstance(value, _DATES):
         moment = pd.Timestamp(value)
@@ -106,7 +109,7 @@ def to_label(value: Any) -> Label:
         return format_duration(pd.Timedelta(value).total_seconds())
     if isinstance(value, np.bool_ | np.integer):
         return value.item()
-    if isinstance(value, _NUMBERS) and np.isfinite(number := float(value)):
+    if isinstance(value, _NUMBERS) and math.isfinite(number := float(value)):
         return number
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
@@ -114,11 +117,15 @@ def to_label(value: Any) -> Label:
 
 
 def format_date(seconds: float, zoned: bool) -> str:
+    if not abs(seconds) < _MAX_SECONDS:
+        return f"{seconds} seconds"
     text = str(np.datetime64(round(seconds * 1e6), "us")).replace("T", " ").removesuffix(".000000")
     return f"{text} UTC" if zoned else text.removesuffix(" 00:00:00")
 
 
 def format_duration(seconds: float) -> str:
+    if not abs(seconds) < _MAX_SECONDS:
+        return f"{seconds} seconds"
     fine = abs(seconds) < 1e6  # where a float still resolves nanoseconds
     span = np.timedelta64(round(seconds * 1e9), "ns") if fine else np.timedelta64(round(seconds * 1e6), "us")
     return "-" * (seconds < 0) + str(pd.Timedelta(abs(span))).removesuffix(" 00:00:00")

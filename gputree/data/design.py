@@ -165,6 +165,8 @@ def prepare(
         parts, offsets = ([Part(name, each.take(rows)) for name, each in some] for some in (parts, offsets))
 
     if kind == "factor":
+        given = parts[0].column.values
+        require(np.isfinite(given), given, f"the response {response_name!r}", "finite", index)
         classes = training_levels(parts[0].column, response_name, MAX_CLASSES, "classes")
         response, labels = Response(kind, classes.floats()[:, None], None, classes.declared), classes.levels
     else:

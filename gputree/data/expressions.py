@@ -92,7 +92,7 @@ def _calculate(expression: Expression, arguments: list[Column]) -> Column:
     undefined = np.isnan(values)
     for column in arguments:
         undefined &= ~column.gaps()
-    if count := np.count_nonzero(undefined):
+    if count := int(np.count_nonzero(undefined)):
         warn(f"{expression.text} is undefined in {count:,} row{'s' * (count > 1)}, and is missing there")
     return Column(kind, values, zoned=kind == "date" and any(column.zoned for column in arguments))
 

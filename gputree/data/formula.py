@@ -34,7 +34,7 @@ _FUNCTIONS = (
 )  # fmt: skip
 _RESPONSES = ("cbind", "Surv")
 # Bounds the recursion of everything that walks an expression.
-_MAX_OPERATORS = 4 * MAX_FORMULA_NESTING
+_MAX_OPERATORS = 2 * MAX_FORMULA_NESTING
 
 
 class Expression(NamedTuple):

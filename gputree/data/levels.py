@@ -1,7 +1,10 @@
 """The levels of factors: choose them in training, and match new labels to them."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,21 +20,24 @@ def as_factor(column: Column, name: str = "", limit: int | None = None, noun: st
     if column.kind in LABELLED:
         return column
     values = column.values if column.integers is None else column.integers
-    if isinstance(values, np.ndarray) and values.dtype.kind == "f":
+    if column.kind in ("date", "duration"):
+        values = values.round(6)  # as fine as their labels are
+    elif isinstance(values, np.ndarray) and values.dtype.kind == "f":
         values = column.floats()  # pandas hashes neither half nor long floats
     elif isinstance(values, np.ndarray):
         values = values.astype(values.dtype.newbyteorder("="), copy=False)
     codes, uniques = pd.factorize(values)
     _check_count(len(uniques), name, limit, noun)
-    levels = uniques.tolist()
-    if column.kind == "date":
-        levels = [format_date(seconds, column.zoned) for seconds in levels]
-    elif column.kind == "duration":
-        levels = [format_duration(seconds) for seconds in levels]
     # Sorted here, because the text of a date or a duration need not sort as its value does.
-    order = np.argsort(np.asarray(uniques))
-    labels = tuple(map(bool if column.kind == "boolean" else to_label, levels))
-    return _select(Column("factor", codes, labels), order.tolist())._replace(presorted=True)
+    uniques = np.asarray(uniques)
+    order = np.argsort(uniques)
+    labellers: dict[str, Callable[[Any], Label]] = {
+        "date": partial(format_date, zoned=column.zoned),
+        "duration": format_duration,
+        "boolean": bool,
+    }
+    levels = tuple(map(labellers.get(column.kind, to_label), uniques[order].tolist()))
+    return Column("factor", np.append(np.argsort(order), -1)[codes], levels, presorted=True)
 
 
 def drop_unused(column: Column) -> Column:
@@ -124,6 +130,6 @@ def warn_if_misread(column: Column, name: str) -> None:
         )
     elif len(levels) >= 20 and len(levels) >= 0.9 * counts.sum():
         warn(
-            f"column {name!r} has {len(levels):,} different labels in {counts.sum():,} rows. If it identifies "
-            "rows, a tree will memorise it: leave it out, or convert it if it holds numbers or dates"
+            f"column {name!r} has {len(levels):,} different labels in {counts.sum():,} rows. If it is "
+            "a row identifier, a tree will memorise it: leave it out, or convert it to numbers or dates"
         )

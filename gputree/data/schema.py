@@ -40,8 +40,8 @@ class Variable:
     zoned: bool = False  # dates that had a time zone
 
     def format_cut(self, cut: float) -> str | None:
-        """A cut on a date or a duration as text; None for a plain number, or a cut past any calendar."""
-        if self.kind not in ("date", "duration") or not abs(cut) < 9e12:
+        """A cut on a date or a duration as text; None for a plain number."""
+        if self.kind not in ("date", "duration"):
             return None
         return format_date(cut, self.zoned) if self.kind == "date" else format_duration(cut)
 
