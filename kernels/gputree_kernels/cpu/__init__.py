@@ -1,0 +1,1 @@
+"""The CPU back end: the loops over segments, and the threads that share them."""

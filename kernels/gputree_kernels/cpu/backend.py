@@ -1,0 +1,211 @@
+"""The CPU as a back end."""
+
+import itertools
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from ..backend import Backend, Result
+from ..blocks import Array, Block
+from ..inputs import Batch, Table, Trees
+from ..rules.boosting import Boost
+from ..rules.descent import Descent
+from ..threads import map_threads, run_together, stretches
+from ..work import Work
+from ..workspace import Shape, Workspace
+from . import descent as passes
+from . import levels, search, team
+from .sorting import sort_columns
+
+# Trees grow together only while their lists fit a core's own cache.
+_ENTRIES_PER_PART = 2**17
+# The least work, in entries of lists or steps down a tree, that repays starting a thread.
+_ENTRIES_PER_THREAD = 2**14
+_STEPS_PER_THREAD = 2**17
+
+LevelSearch = Callable[[Work, range], None]
+
+
+class CpuWorkspace(Workspace):
+    """One thread leads, by calling `grow`. Any others may `help` until it is closed."""
+
+    def __init__(
+        self,
+        backend: "CpuBackend",
+        table: Table,
+        batch: Batch,
+        shape: Shape,
+        capacity: int,
+        scratch: dict[str, Any],
+    ) -> None:
+        super().__init__(backend, table, batch, shape, capacity)
+        self.board = np.zeros(team.BOARD_SIZE, np.int64)
+        self.board[team.ROOM : team.ROOM + len(self.room)] = self.room
+        self.work.bind(board=self.board, **scratch)
+        self.address = backend.publish(self.work)
+        self.search_level = backend.search_level
+        self.leader = 0
+
+    def _grow_levels(self, tick: Callable[[], None]) -> Array:
+        board, step = self.board, levels.PLANT
+        while (step := levels.run(self.address, step, self.leader)) != levels.DONE:
+            tick()
+            if step == levels.SEARCH:
+                self.make_room(self.work.counters, board[team.DEPTH])
+                board[team.ROOM : team.ROOM + len(self.room)] = self.room
+            elif self.search_level:
+                self.search_level(self.work, range(board[team.LEVEL], board[team.LEVEL_END]))
+        return self.work.counters
+
+    def help(self, worker: int) -> None:
+        while not self.board[team.DISMISSED]:
+            levels.run(self.address, levels.HELP, worker)
+
+    def close(self) -> None:
+        self.board[team.DISMISSED] = True
+
+
+class CpuBackend(Backend):
+    """`search_level(work, nodes)` evaluates and searches a level in Python, for the CUSTOM method."""
+
+    name = "cpu"
+    n_lists = 1
+
+    def __init__(self, threads: int, search_level: LevelSearch | None = None) -> None:
+        self.threads = threads
+        self.search_level = search_level
+
+    def active(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def free_bytes(self) -> int:
+        import psutil
+
+        return psutil.virtual_memory().available
+
+    def empty(self, length: int, dtype: Any) -> Array:
+        return np.empty(length, dtype)
+
+    def upload(self, array: Array) -> Array:
+        return array.ravel()
+
+    def write(self, target: Array, array: np.ndarray) -> None:
+        target[: len(array)] = array
+
+    def download(self, array: Array, length: int, dtype: Any) -> np.ndarray:
+        return array[:length]
+
+    def publish(self, block: Block) -> int:
+        return block.address
+
+    def presort(self, x: np.ndarray, variables: np.ndarray) -> Table:
+        n_variables, n_rows = x.shape
+        results = (
+            np.empty(x.shape, np.int32),
+            np.empty(n_variables, np.int64),
+            np.empty(n_variables, np.int64),
+        )
+
+        def sort(columns: range) -> None:
+            sort_columns(*(array[columns.start : columns.stop] for array in (x, *results)))
+
+        map_threads(sort, stretches(n_variables, max(2**16 // n_rows, 1)), self.threads)
+        return Table(n_rows, variables, x.ravel(), results[0].ravel(), *results[1:])
+
+    def needs(self, shape: Shape) -> tuple[int, int, int]:
+        per_thread = 8 * search.scratch_width(shape.n_rows, shape.channels) + 4 * shape.n_rows
+        return self._threads_for(shape, 1) * per_thread, *shape.bytes_per_tree(self.n_lists)
+
+    def _threads_for(self, shape: Shape, n_trees: int) -> int:
+        if self.search_level:
+            return 1
+        return min(self.threads, n_trees * shape.n_rows * shape.n_variables // _ENTRIES_PER_THREAD + 1)
+
+    @staticmethod
+    def _scratch(shape: Shape, n_threads: int) -> dict[str, Any]:
+        width = search.scratch_width(shape.n_rows, shape.channels)
+        return {
+            "scratch_width": width,
+            "scratch": np.empty(n_threads * width, np.int64),
+            "spare_lists": np.empty(n_threads * (shape.n_rows + 1), np.int32),
+        }
+
+    @contextmanager
+    def workspace(self, table: Table, batch: Batch, shape: Shape) -> Iterator[Workspace]:
+        n_threads = self._threads_for(shape, len(batch.trees))
+        workspace = CpuWorkspace(self, table, batch, shape, len(batch.trees), self._scratch(shape, n_threads))
+        helpers = [
+            threading.Thread(target=workspace.help, args=(index,), daemon=True)
+            for index in range(1, n_threads)
+        ]
+        try:
+            for helper in helpers:
+                helper.start()
+            yield workspace
+        finally:
+            workspace.close()
+            for helper in helpers:
+                if helper.is_alive():
+                    helper.join()
+
+    def grow(
+        self,
+        table: Table,
+        batch: Batch,
+        shape: Shape,
+        most_trees: int,
+        finish: Callable[[Trees, range], Result],
+    ) -> list[Result]:
+        """Each thread grows parts of its own. When none is left, it helps with another's."""
+        n_trees = len(batch.trees)
+        n_threads = self._threads_for(shape, n_trees)
+        n_leaders = min(n_threads, n_trees, most_trees)
+        in_cache = max(_ENTRIES_PER_PART // (shape.n_rows * shape.n_variables), 1)
+        capacity = min(in_cache, most_trees // n_leaders, -(-n_trees // n_leaders))
+        parts, counter = stretches(n_trees, capacity), itertools.count()
+        scratch = self._scratch(shape, n_threads)
+        workspaces = [
+            CpuWorkspace(self, table, batch, shape, capacity, scratch)
+            for _ in range(min(n_leaders, len(parts)))
+        ]
+        results: dict[int, Result] = {}
+
+        def lead(workspace: CpuWorkspace, check: Callable[[], None]) -> None:
+            try:
+                while (index := next(counter)) < len(parts):
+                    check()
+                    part = parts[index]
+                    results[index] = finish(workspace.grow(batch.trees[part.start : part.stop], check), part)
+            finally:
+                workspace.close()
+
+        def worker(index: int, check: Callable[[], None]) -> None:
+            if index < len(workspaces):
+                workspaces[index].leader = index
+                lead(workspaces[index], check)
+            while busy := [workspace for workspace in workspaces if not workspace.board[team.DISMISSED]]:
+                check()
+                levels.run(busy[index % len(busy)].address, levels.HELP, index)
+
+        run_together(worker, n_threads)
+        return [results[index] for index in range(len(parts))]
+
+    def descend(self, descent: Descent) -> None:
+        # Pieces are small enough to share out evenly, and to let an interrupt through.
+        size = max(_STEPS_PER_THREAD // descent.n_trees // passes.GROUP, 1) * passes.GROUP
+        address = descent.address
+        map_threads(
+            lambda rows: passes.descend(address, rows.start, rows.stop),
+            stretches(descent.n_rows, size),
+            self.threads,
+        )
+
+    def reweigh(self, boost: Boost) -> None:
+        passes.reweigh(boost.address)
+
+    def tally(self, boost: Boost, descent: Descent) -> None:
+        self.descend(descent)
+        passes.tally(boost.address, descent.address)

@@ -1,0 +1,79 @@
+"""Host loops for scoring held-out rows against every pruning of a tree at once."""
+
+import numpy as np
+
+from .blocks import stack_words
+from .compiling import entry
+from .pruning import PATH_WORDS, assess, next_in_preorder
+from .rules.arithmetic import log
+
+
+@entry
+def list_visits(
+    nodes: np.ndarray, ends: np.ndarray, rows: np.ndarray, visitors: np.ndarray, visits: np.ndarray
+) -> None:
+    """For each row, list the nodes from the one in which it ends up to the root.
+
+    A visit is twice the node, plus 1 where the row ends.
+    """
+    index = 0
+    for position in range(len(ends)):
+        node, last = ends[position], 1
+        while node >= 0:
+            visitors[index], visits[index] = rows[position], 2 * node + last
+            node, last, index = nodes[node].parent, 0, index + 1
+
+
+@entry
+def add_over_ranges(starts: np.ndarray, stops: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> None:
+    """Add each row of `terms` to a range of the rows in the second half of `sums`, which starts as zeros.
+
+    The first half is a binary tree over the second. Nothing is ever subtracted, so a huge or an
+    infinite term spoils no row outside its range.
+    """
+    size, width = len(sums) // 2, terms.shape[1]
+    for index in range(len(terms)):
+        low, high = starts[index] + size, stops[index] + size
+        while low < high:
+            for column in range(width):
+                if low & 1:
+                    sums[low, column] += terms[index, column]
+                if high & 1:
+                    sums[high - 1, column] += terms[index, column]
+            low, high = (low + 1) >> 1, high >> 1
+    for index in range(2, 2 * size):
+        for column in range(width):
+            sums[index, column] += sums[index >> 1, column]
+
+
+@entry
+def score_controls(
+    nodes: np.ndarray,
+    root: int,
+    controls: np.ndarray,
+    losses: np.ndarray,
+    gains: np.ndarray,
+    inner: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """For each row (cp, minsplit, maxdepth) of `controls`, score the tree that a refit would give.
+
+    `losses` is node x 2: the loss of the rows that pass through, and of those that end there.
+    A row of `scores` gets the total loss and the number of leaves. `gains` and `inner` are scratch.
+    """
+    path = stack_words(PATH_WORDS)
+    for cell in range(len(controls)):
+        alpha = controls[cell, 0] * nodes[root].risk
+        assess(nodes, root, alpha, int(controls[cell, 1]), int(controls[cell, 2]), gains, inner, path)
+        node, loss, n_leaves = root, 0.0, 0
+        while node >= 0:
+            loss += losses[node, 1] if inner[node] else losses[node, 0] + losses[node, 1]
+            node, n_leaves = next_in_preorder(nodes, root, node, inner), n_leaves + (not inner[node])
+        scores[cell, 0], scores[cell, 1] = loss, n_leaves
+
+
+@entry
+def logarithms(values: np.ndarray, results: np.ndarray) -> None:
+    """The engine's own logarithm of each positive value, and 0 for the others."""
+    for index in range(len(values)):
+        results[index] = log(values[index]) if values[index] > 0 else 0.0

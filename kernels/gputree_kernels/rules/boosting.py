@@ -1,0 +1,88 @@
+"""The passes over rows that come between two rounds of boosting.
+
+A *run* is one ensemble; the folds of a cross-validation are runs that advance together. Each pass
+takes one run's rows from `start` to `stop`.
+"""
+
+import numpy as np
+
+from ..blocks import Block, array, integer, opener
+from ..compiling import rule
+from .arithmetic import fixed_weight
+from .descent import Descent
+from .draws import below, subkey
+from .lanes import add, lane, lane_sum, n_lanes
+
+SCALE = 2.0**61  # a run's weights sum to 1
+_LIGHTEST = 1e-80  # a row that is always right would otherwise underflow, and leave the search
+
+
+class Boost(Block):
+    n_rows = integer()
+    n_runs = integer()
+    resamples = integer()
+    classes = array(np.float64)  # by row
+
+    # By run x row.
+    first_weights = array(np.float64)
+    weights = array(np.float64)
+    wrong = array(np.int8)
+    fixed = array(np.int64)  # the weights in fixed point
+    running = array(np.int64)  # their running total over all runs, which may wrap around
+    marks = array(np.int32)  # the times that each row was drawn
+
+    # By run.
+    keys = array(np.int64)
+    n_draws = array(np.int64)
+    # Three each: the factors for a right and a wrong row (0 starts afresh), and the round to draw for.
+    orders = array(np.float64)
+    tallies = array(np.int64)  # two each: the weight that is right, and wrong
+
+
+open_boost = opener(Boost)
+
+
+@rule
+def scale_weights(boost: Boost, run: int, start: int, stop: int) -> None:
+    orders, first = boost.orders[3 * run :], run * boost.n_rows
+    for index in range(first + start + lane(), first + stop, n_lanes()):
+        weight = boost.first_weights[index]
+        if orders[0] > 0 and weight > 0:
+            weight = max(boost.weights[index] * orders[boost.wrong[index]], _LIGHTEST)
+        boost.weights[index], boost.fixed[index] = weight, fixed_weight(weight, SCALE)
+        if boost.resamples:
+            boost.marks[index] = 0
+    if start == 0 and lane() == 0:
+        boost.tallies[2 * run] = boost.tallies[2 * run + 1] = 0
+
+
+@rule
+def draw_rows(boost: Boost, run: int, start: int, stop: int) -> None:
+    """Make the draws numbered `start` to `stop`, each row with a chance in proportion to its weight."""
+    first = run * boost.n_rows
+    running, key = boost.running[first:], subkey(boost.keys[run], int(boost.orders[3 * run + 2]))
+    origin = running[0] - boost.fixed[first]
+    total = running[boost.n_rows - 1] - origin
+    for draw in range(start + lane(), min(stop, boost.n_draws[run]), n_lanes()):
+        target, row, span = below(key, draw, total), 0, boost.n_rows
+        while span > 1:  # to the first row whose running total exceeds the target, without branches
+            half = span >> 1
+            row += half & ((running[row + half - 1] - origin - target - 1) >> 63)
+            span -= half
+        add(boost.marks, first + row, 1)
+
+
+@rule
+def tally_errors(boost: Boost, descent: Descent, run: int, start: int, stop: int) -> None:
+    first, weight, wrong_weight = run * boost.n_rows, 0, 0
+    for row in range(start + lane(), stop, n_lanes()):
+        wrong = descent.nodes[descent.leaves[first + row]].value != boost.classes[row]
+        boost.wrong[first + row] = wrong
+        weight, wrong_weight = (
+            weight + boost.fixed[first + row],
+            wrong_weight + wrong * boost.fixed[first + row],
+        )
+    weight, wrong_weight = lane_sum(weight), lane_sum(wrong_weight)
+    if lane() == 0:
+        add(boost.tallies, 2 * run, weight - wrong_weight)
+        add(boost.tallies, 2 * run + 1, wrong_weight)

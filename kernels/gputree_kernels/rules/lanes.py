@@ -1,0 +1,87 @@
+"""The few operations that differ by target.
+
+Rules are written for a warp: a group of lanes that share a loop and combine their results. On a GPU
+a warp has 32 lanes and cuda/warp.py replaces these functions. On the CPU, and in plain Python, a warp
+is one lane, and one thread owns a node. All lanes must reach a function that combines values.
+"""
+
+from ..blocks import Array, atomic
+from ..compiling import compile_as, inline_host
+
+
+@inline_host
+def lane() -> int:
+    return 0
+
+
+@inline_host
+def n_lanes() -> int:
+    return 1
+
+
+@inline_host
+def sync_lanes() -> None:
+    """Make each lane's writes visible to the others."""
+
+
+@inline_host
+def from_first_lane(value: int) -> int:
+    return value
+
+
+@inline_host
+def lane_sum(value: int) -> int:
+    return value
+
+
+@inline_host
+def lane_max(value: int) -> int:
+    return value
+
+
+@inline_host
+def lane_scan(value: int) -> tuple[int, int]:
+    """The sum over the lanes before this one, and over all."""
+    return 0, value
+
+
+@inline_host
+def lane_rank(flag: bool) -> tuple[int, int]:
+    """How many lanes before this one set the flag, and how many in all."""
+    return 0, 1 if flag else 0
+
+
+@inline_host
+def lanes_since(mark: bool, flag: bool) -> tuple[bool, bool, bool, bool]:
+    """Whether a lane before this one set `mark`; whether `flag` is set in a lane after the last such
+    one (or from the first lane), up to this one; and the same two for an imaginary lane after all."""
+    return False, flag, mark, flag and not mark
+
+
+@inline_host
+def add(words: Array, index: int, value: int) -> int:
+    """Add to a word that belongs to one node, and return its old value."""
+    old = words[index]
+    words[index] = old + value
+    return old
+
+
+@inline_host
+def raise_to(words: Array, index: int, value: int) -> None:
+    """Keep the larger value in a word that belongs to one node."""
+    words[index] = max(words[index], value)
+
+
+def claim(words: Array, index: int, value: int) -> int:
+    """Add to a word that all nodes share, and return its old value."""
+    return add(words, index, value)
+
+
+_atomic_add = atomic("add", "seq_cst")
+compile_as(claim, lambda words, index, value: _atomic_add(words, index, value))
+
+
+@inline_host
+def product(a: float, b: float) -> float:
+    """A product that is rounded before any sum uses it. CUDA would fuse the two; the CPU does not."""
+    return a * b

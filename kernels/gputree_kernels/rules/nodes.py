@@ -1,0 +1,162 @@
+"""Node bookkeeping: making children, turning their sums into results, and choosing which to search."""
+
+from ..blocks import Array
+from ..compiling import inline_rule, rule
+from ..records import (
+    AMOUNT,
+    ANOVA,
+    BASE,
+    CLASS,
+    CLASS_WEIGHTS,
+    CUSTOM,
+    LEFT_SIZE,
+    N_BUCKETS,
+    N_NODES,
+    N_OPEN,
+    N_SIDES,
+    N_SPLITS,
+    PEAK_FIRST,
+    PEAK_SECOND,
+    PER_DEPTH,
+    RATE,
+    RIGHT_SIZE,
+    RISK,
+    SQUARES,
+    STAY_RISK,
+    WEIGHT,
+    N,
+)
+from ..work import Work
+from .arithmetic import TOLERANCE, read_wide
+from .gains import MARGIN
+from .lanes import claim, product
+from .measuring import NO_PEAK, class_loss, estimate, has_room_to_split, scales_of
+from .windows import sums_of, tree_of
+
+
+@rule
+def make_node(work: Work, node: int, tree: int, parent: int, start: int, size: int) -> None:
+    """Start a leaf that owns the given window. A stem has the parent -1."""
+    record, front, sums = work.nodes[node], work.fronts[node], sums_of(work, node)
+    record.left = record.right = -1
+    record.parent = parent
+    record.depth = work.nodes[parent].depth + 1 if parent >= 0 else -1
+    record.first_split = record.n_compete = record.n_surrogate = record.n_fallback = record.majority = 0
+    record.stay_risk = record.complexity = front.leader = 0.0
+    front.tree, front.start, front.n_slots = tree, start, size
+    front.candidates = front.position = -1
+    front.needs_surrogates = 0
+    for column in range(CLASS_WEIGHTS + work.n_totals):
+        sums[column] = 0
+    sums[PEAK_FIRST] = sums[PEAK_SECOND] = NO_PEAK
+
+
+@inline_rule
+def is_divided(work: Work, node: int) -> bool:
+    """Whether the node passes its rows on: it is a stem, or it has a primary split."""
+    return work.nodes[node].depth < 0 or work.fronts[node].position >= 0
+
+
+@rule
+def make_children(work: Work, node: int) -> tuple[int, int]:
+    """Give the two ends of a routed node's window to new nodes. Return the range of their numbers."""
+    record, front, sums = work.nodes[node], work.fronts[node], sums_of(work, node)
+    n_children = 1 if record.depth < 0 else 2
+    left = claim(work.counters, N_NODES, n_children)
+    record.left = left
+    make_node(work, left, front.tree, node, front.start, sums[LEFT_SIZE])
+    if n_children == 2:
+        record.right = left + 1
+        record.stay_risk = read_wide(sums, STAY_RISK, front.risk_scale)
+        size = sums[RIGHT_SIZE]
+        make_node(work, left + 1, front.tree, node, front.start + front.n_slots - size, size)
+    return left, left + n_children
+
+
+@rule
+def _conclude_classes(work: Work, node: int) -> float:
+    """Set the class weights, the first class of least risk, and that risk. Return the Gini impurity."""
+    record, tree, sums = work.nodes[node], tree_of(work, node), sums_of(work, node)
+    n_classes, scale = work.n_totals, work.fronts[node].weight_scale
+    totals, by_class = work.totals[node * n_classes :], work.numbers[tree.costs + work.n_variables :]
+    if tree.channels == 1:
+        sums[CLASS_WEIGHTS + tree.low_class] = sums[WEIGHT] - sums[AMOUNT]
+        sums[CLASS_WEIGHTS + tree.high_class] += sums[AMOUNT]
+    altered_weight = pairs = 0.0
+    likeliest = 0
+    for truth in range(n_classes):
+        totals[truth] = sums[CLASS_WEIGHTS + truth] / scale
+        altered = product(totals[truth], by_class[n_classes + truth])
+        pairs += product(altered, altered_weight)
+        altered_weight += altered
+        if totals[truth] * by_class[truth] > totals[likeliest] * by_class[likeliest] * (1 + TOLERANCE):
+            likeliest = truth
+    # Without a loss matrix only the likeliest class can have the least risk.
+    first, last = (
+        (0, max(tree.channels, tree.high_class + 1)) if tree.has_loss else (likeliest, likeliest + 1)
+    )
+    for predicted in range(first, last):
+        risk = 0.0
+        for truth in range(n_classes):
+            risk += product(totals[truth], class_loss(work, tree, truth, predicted))
+        if predicted == first or risk < record.risk * (1 - TOLERANCE):
+            record.value, record.risk = predicted, risk
+    return 2 * pairs / altered_weight if pairs > 0 else 0.0
+
+
+@rule
+def conclude(work: Work, node: int) -> None:
+    """Turn a measured node's sums into its value and risk, and open it if it is worth a search."""
+    record, front, tree, sums = work.nodes[node], work.fronts[node], tree_of(work, node), sums_of(work, node)
+    front.weight_scale, front.base_scale, amount_scale, _, _ = scales_of(work, node)
+    record.value, front.risk_scale = estimate(work, node)
+    record.n, record.weight = sums[N], sums[WEIGHT] / front.weight_scale
+    record.risk = read_wide(sums, RISK, front.risk_scale)
+    # The size of the terms that a gain is a difference of. It is 0 if there is nothing to gain.
+    terms = front.gain_unit = 1.0
+    if work.method == ANOVA:
+        terms, front.gain_unit = record.risk, front.base_scale / amount_scale / amount_scale
+    elif work.method == CLASS:
+        terms = _conclude_classes(work, node)
+        front.gain_unit = (2 if tree.channels == 1 and tree.family == SQUARES else 1) / amount_scale
+    elif work.method == RATE:
+        terms, exposure = sums[AMOUNT] / amount_scale, sums[BASE] / front.base_scale
+        work.totals[2 * node], work.totals[2 * node + 1] = terms, exposure
+        front.gain_unit = 2 / amount_scale
+        if record.depth == 0 and terms > 0:
+            tree.prior_exposure = tree.shrink * exposure / terms
+    front.floor = TOLERANCE * terms / front.gain_unit
+    if work.method != CUSTOM and not may_pay(work, node):
+        return
+    if terms > 0 and has_room_to_split(work, node):
+        counters = work.counters[PER_DEPTH * record.depth :]
+        front.candidates = claim(counters, N_OPEN, 1) * work.n_variables
+        if work.n_factors:
+            n_buckets = min(front.n_slots * work.n_factors, work.n_levels) + work.n_factors
+            front.buckets = claim(counters, N_BUCKETS, n_buckets)
+
+
+@rule
+def may_pay(work: Work, node: int) -> bool:
+    """Set the node's ceiling, and say whether a split of it could survive the complexity pass."""
+    record, front, tree = work.nodes[node], work.fronts[node], tree_of(work, node)
+    if record.depth == 0:
+        # A little low, so that rounding never stops a node that the complexity pass will ask for.
+        tree.alpha = tree.cp * record.risk * MARGIN
+        front.ceiling = record.risk
+    else:
+        front.ceiling = min(record.risk, work.fronts[record.parent].ceiling - tree.alpha)
+    return front.ceiling > tree.alpha or tree.cp < 0
+
+
+@rule
+def room_needed(work: Work, counters: Array, depth: int) -> tuple[int, int, int, int, int]:
+    """How many nodes, splits, sides, candidates and buckets splitting the level can take."""
+    n_open = counters[N_OPEN + PER_DEPTH * depth]
+    return (
+        counters[N_NODES] + 2 * n_open,
+        counters[N_SPLITS] + n_open * work.splits_per_node,
+        counters[N_SIDES] + n_open * work.sides_per_node,
+        n_open * work.n_variables,
+        counters[N_BUCKETS + PER_DEPTH * depth] * work.bucket_width,
+    )

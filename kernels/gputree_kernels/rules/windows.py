@@ -1,0 +1,121 @@
+"""Where a node's rows, sums and segments are kept, and what each row adds to them."""
+
+from typing import NamedTuple
+
+from ..blocks import Array, Record
+from ..compiling import inline_rule, rule
+from ..records import AGREEMENT, CLASS, CLASS_WEIGHTS, SLOT
+from ..work import Work
+
+# A surrogate's count also carries, in its upper half, the count of the rows that go left.
+COUNT = 2**32 - 1
+
+
+@inline_rule
+def tree_of(work: Work, node: int) -> Record:
+    return work.trees[work.fronts[node].tree]
+
+
+@inline_rule
+def sums_of(work: Work, node: int) -> Array:
+    return work.sums[node * (CLASS_WEIGHTS + work.n_totals) :]
+
+
+@inline_rule
+def first_slot(work: Work, node: int) -> int:
+    """Where the slots of the node's tree start in the arrays by tree x slot."""
+    return work.fronts[node].tree * work.n_rows
+
+
+@inline_rule
+def rows_at(work: Work, node: int, depth: int) -> Array:
+    """The row in each slot of the node's tree, at a depth."""
+    return work.rows[(depth & 1) * work.n_trees * work.n_rows + first_slot(work, node) :]
+
+
+@inline_rule
+def rows_of(work: Work, node: int) -> Array:
+    return rows_at(work, node, work.nodes[node].depth + 0)
+
+
+@inline_rule
+def entries_of(work: Work, node: int, variable: int) -> Array:
+    front, depth = work.fronts[node], work.nodes[node].depth
+    if depth < 0:
+        return work.order[variable * work.n_rows :]
+    first = (front.tree * work.n_variables + variable) * work.n_rows + front.start
+    return work.lists[(depth & 1) * work.odd_lists + first :]
+
+
+@rule
+def value_at(work: Work, node: int, variable: int, position: int) -> float:
+    slot = entries_of(work, node, variable)[position] & SLOT
+    return work.x[variable * work.n_rows + rows_of(work, node)[slot]]
+
+
+@inline_rule
+def buckets_of(work: Work, node: int, variable: int) -> Array:
+    """A factor has a bucket for each level that the node can hold, and one more."""
+    front, factor = work.fronts[node], work.variables[variable]
+    before = min(front.n_slots * factor.factors_before, factor.levels_before) + factor.factors_before
+    return work.buckets[(front.buckets + before) * work.bucket_width :]
+
+
+@inline_rule
+def copies_of(work: Work, tree: Record, row: int) -> int:
+    """The multiplicity of a row that the tree holds."""
+    return 1 if work.single or tree.holdout else work.marks[tree.marks + row]
+
+
+@inline_rule
+def weight_of(work: Work, tree: Record, row: int) -> float:
+    """The weight of all copies of a row that the tree holds."""
+    if work.even:
+        return 1.0
+    copies = float(copies_of(work, tree, row))
+    return copies if tree.weights < 0 else copies * work.weights[tree.weights + row]
+
+
+class Segment(NamedTuple):
+    """What a scan needs to know about one node and one variable."""
+
+    entries: Array
+    size: int
+    stats: Array
+    copies: Array
+    single: bool
+    unit: int  # the base of every row, or 0 if `stats` holds bases
+    family: int
+    channels: int
+    is_class: bool
+    minbucket: int
+
+
+@inline_rule
+def segment_of(work: Work, node: int, variable: int, for_surrogate: bool) -> Segment:
+    front, tree, first = work.fronts[node], tree_of(work, node), first_slot(work, node)
+    return Segment(
+        entries_of(work, node, variable),
+        front.n_slots,
+        work.stats[first * (2 - work.even) :],
+        work.copies[first:],
+        work.single != 0,
+        int(front.base_scale) if work.even else 0,
+        AGREEMENT if for_surrogate else tree.family,
+        1 if for_surrogate else tree.channels,
+        work.method == CLASS,
+        2 if for_surrogate else tree.minbucket,
+    )
+
+
+@inline_rule
+def sums_at(segment: Segment, entry: int) -> tuple[int, int, int]:
+    """The count, base and amount of an entry. With several channels, its channel replaces the amount."""
+    slot = entry & SLOT
+    count = 1 if segment.single else segment.copies[slot]
+    if segment.family == AGREEMENT:
+        amount = segment.stats[slot]
+        return count * ((amount != 0) + (amount > 0) * (COUNT + 1)), abs(amount), amount
+    if segment.unit:
+        return count, segment.unit, segment.stats[slot]
+    return count, segment.stats[2 * slot + 1], segment.stats[2 * slot]

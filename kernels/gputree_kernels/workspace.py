@@ -1,0 +1,180 @@
+"""The memory in which a back end grows some trees of a batch, sized by the nodes that really arise."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .blocks import Array
+from .inputs import Batch, Table, Trees
+from .records import (
+    CANDIDATE,
+    CLASS_WEIGHTS,
+    FRONT,
+    LEVEL_AMOUNTS,
+    N_COUNTERS,
+    N_NODES,
+    N_SIDES,
+    N_SPLITS,
+    NODE,
+    SPLIT,
+    TREE,
+)
+from .rules.nodes import room_needed
+from .work import Work
+
+if TYPE_CHECKING:
+    from .backend import Backend
+
+_FIRST_NODES = 64  # per tree; the room doubles whenever a level needs more
+
+
+class Shape:
+    """The sizes that a table and a batch give to a workspace."""
+
+    def __init__(self, table_shape: tuple[int, ...], factor_levels: list[int], batch: Batch) -> None:
+        trees = batch.trees
+        self.n_variables, self.n_rows = table_shape
+        self.channels = int(trees["channels"].max())
+        n_primary, n_surrogate = 1 + int(trees["maxcompete"].max()), int(trees["maxsurrogate"].max())
+        sizes = sorted(filter(None, factor_levels), reverse=True)
+        self.fields = {
+            "n_rows": self.n_rows,
+            "n_variables": self.n_variables,
+            "n_factors": len(sizes),
+            "n_levels": sum(sizes),
+            "method": batch.method,
+            "n_totals": batch.n_totals,
+            "single": batch.single,
+            "even": batch.even,
+            "splits_per_node": n_primary + n_surrogate,
+            "sides_per_node": sum(sizes[:n_primary]) + sum(sizes[:n_surrogate]),
+            "bucket_width": LEVEL_AMOUNTS + self.channels,
+        }
+        # The type and length of each array, per slot and per unit of what `room_needed` counts.
+        self.per_slot: dict[str, tuple[Any, int]] = {
+            "rows": (np.int32, 2),
+            "directions": (np.int8, 1),
+            "targets": (np.int32, 1),
+            "copies": (np.int32, 1 - batch.single),
+            "stats": (np.int64, 2 - batch.even),
+        }
+        self.per_unit: tuple[dict[str, tuple[Any, int]], ...] = (
+            {
+                "nodes": (NODE, 1),
+                "fronts": (FRONT, 1),
+                "sums": (np.int64, CLASS_WEIGHTS + batch.n_totals),
+                "totals": (np.float64, batch.n_totals),
+            },
+            {"splits": (SPLIT, 1)},
+            {"sides": (np.int8, 1)},
+            {"candidates": (CANDIDATE, 1)},
+            {"buckets": (np.int64, 1)},
+        )
+        self._trees = trees
+
+    def most_nodes(self) -> tuple[int, int]:
+        """About the most nodes that one tree can search in a level, and in all."""
+        trees = self._trees
+        smallest = max(int(trees["minsplit"].min()), 2 * int(trees["minbucket"].min()))
+        cp, depth = float(trees["cp"].min()), int(trees["maxdepth"].max())
+        in_level = min(self.n_rows // smallest, 2**depth // 2, 1 / cp if cp > 0 else np.inf)
+        return int(in_level) + 1, int(min(in_level * depth, 2**depth, 2 * self.n_rows // smallest)) + 1
+
+    def bytes_per_tree(self, n_lists: int) -> tuple[int, int]:
+        """The least memory that one tree takes, and about the most."""
+        in_level, in_all = self.most_nodes()
+        fields = self.fields
+        buckets = (
+            min(self.n_rows * fields["n_factors"], in_level * fields["n_levels"])
+            + in_level * fields["n_factors"]
+        )
+        units = (
+            2 * in_all + 2,
+            in_all * fields["splits_per_node"],
+            in_all * fields["sides_per_node"],
+            in_level * self.n_variables,
+            buckets * fields["bucket_width"],
+        )
+        by_node = sum(count * _bytes(arrays) for count, arrays in zip(units, self.per_unit, strict=True))
+        by_slot = self.n_rows * (_bytes(self.per_slot) + 4 * n_lists * self.n_variables)
+        return by_slot, by_slot + 2 * by_node  # the room for nodes grows by doubling
+
+
+def _bytes(arrays: dict[str, tuple[Any, int]]) -> int:
+    return sum(np.dtype(dtype).itemsize * length for dtype, length in arrays.values())
+
+
+class Workspace(ABC):
+    """Grows up to `capacity` trees at a time. The batch's pools must be on the back end's device."""
+
+    def __init__(self, backend: "Backend", table: Table, batch: Batch, shape: Shape, capacity: int) -> None:
+        self.backend = backend
+        self.shape = shape
+        self.n_levels = np.ascontiguousarray(table.variables["n_levels"])
+        n_slots = capacity * table.n_rows
+        self.work = Work(
+            **shape.fields,
+            **{
+                name: backend.empty(n_slots * length, dtype)
+                for name, (dtype, length) in shape.per_slot.items()
+            },
+            **{name: getattr(table, name) for name in ("x", "order", "n_gaps", "n_values")},
+            **{name: getattr(batch, name) for name in ("marks", "weights", "responses", "numbers")},
+            variables=backend.upload(table.variables),
+            trees=backend.empty(capacity, TREE),
+            lists=backend.empty(backend.n_lists * n_slots * shape.n_variables, np.int32),
+            odd_lists=(backend.n_lists - 1) * n_slots * shape.n_variables,
+            counters=backend.empty(N_COUNTERS, np.int64),
+            n_trees=capacity,
+        )
+        self.room = [-1] * len(shape.per_unit)
+        n_nodes = capacity * _FIRST_NODES
+        fields, n_open = shape.fields, n_nodes // 4
+        per_open = (fields["splits_per_node"], min(fields["sides_per_node"], 256), min(shape.n_variables, 64))
+        self._enlarge((n_nodes, *(n_open * count for count in per_open), 0))
+
+    def grow(self, trees: np.ndarray, tick: Callable[[], None]) -> Trees:
+        """Grow trees, calling `tick` now and then. The result may be a view that the next call overwrites."""
+        work, backend = self.work, self.backend
+        if len(trees) != work.n_trees:
+            work.bind(n_trees=len(trees))
+        backend.write(work.trees, trees)
+        work.counters.fill(0)
+        counters = self._grow_levels(tick)
+        n_nodes = int(counters[N_NODES])
+        nodes = backend.download(work.nodes, n_nodes, NODE)
+        return Trees(
+            nodes,
+            backend.download(work.totals, n_nodes * work.n_totals, np.float64).reshape(
+                n_nodes, work.n_totals
+            ),
+            backend.download(work.splits, int(counters[N_SPLITS]), SPLIT),
+            backend.download(work.sides, int(counters[N_SIDES]), np.int8),
+            nodes["left"][: len(trees)].astype(np.int64),
+            self.n_levels,
+        )
+
+    @abstractmethod
+    def _grow_levels(self, tick: Callable[[], None]) -> Array:
+        """Run the level loop, with `make_room` before each search. Return the counters on the host."""
+
+    def make_room(self, counters: Array, depth: int) -> bool:
+        """Make sure that the level can be split. Say whether any array has moved."""
+        return self._enlarge(room_needed(self.work, counters, depth))
+
+    def _enlarge(self, needs: tuple[int, ...]) -> bool:
+        moved = {}
+        for unit, need in enumerate(needs):
+            if need > self.room[unit]:
+                self.room[unit] = max(int(need), 2 * self.room[unit])
+                for name, (dtype, length) in self.shape.per_unit[unit].items():
+                    moved[name] = self.backend.empty(self.room[unit] * length, dtype)
+                    if name in vars(self.work) and name not in ("candidates", "buckets"):  # those are scratch
+                        old = getattr(self.work, name)
+                        moved[name][: len(old)].view(np.uint8)[:] = old.view(np.uint8)
+        if "splits" in moved:
+            moved["split_words"] = moved["splits"].view(np.int64)
+        self.work.bind(**moved)
+        return bool(moved)
