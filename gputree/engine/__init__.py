@@ -1,0 +1,1 @@
+"""Growing batches of trees, pruning them, and scoring their held-out rows."""

@@ -1,0 +1,45 @@
+"""A progress bar for long work."""
+
+import sys
+import threading
+import time
+from types import TracebackType
+from typing import Any, Self
+
+_QUIET_SECONDS = 1.0
+
+
+class Progress:
+    """With `show="auto"` the bar appears on stderr after a second, in a terminal or a notebook."""
+
+    def __init__(self, show: bool | str, total: int, unit: str) -> None:
+        interactive = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        self._wanted = interactive if show == "auto" else bool(show)
+        self._due = time.monotonic() + (_QUIET_SECONDS if show == "auto" else 0)
+        self._total, self._unit, self._done = total, unit, 0
+        self._bar: Any = None
+        self._lock = threading.Lock()
+
+    def advance(self, count: int = 1) -> None:
+        """Count finished units. Any thread may call this."""
+        if not self._wanted:
+            return
+        with self._lock:
+            self._done += count
+            if self._bar is not None:
+                self._bar.update(count)
+            elif time.monotonic() >= self._due:
+                from tqdm import tqdm
+
+                self._bar = tqdm(
+                    total=self._total, initial=self._done, unit=self._unit, leave=False, file=sys.stderr
+                )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if self._bar is not None:
+            self._bar.close()

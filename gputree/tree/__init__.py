@@ -1,0 +1,1 @@
+"""The fitted tree: its tables, predictions, text, plots and files."""
