@@ -1,0 +1,247 @@
+"""Giving a column of cells its type. The work is done once for each distinct cell."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gputree.data.files import dates
+from gputree.data.files.numerals import PLAIN, Numeral, is_number, numeral, proven_marks
+from gputree.data.files.options import Note, ReadOptions
+
+KINDS = ("number", "text", "boolean", "date", "duration")
+_MISSING = frozenset(
+    "NA N/A n/a N.A. n.a. <NA> NaN nan NAN NaT NULL null (null) \\N ? "  # noqa: SIM905
+    "#N/A #NA #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #NV #WERT!".split()
+)
+# In lower case. These can be real levels, so they are missing only among numbers, dates and the like.
+_NO_VALUE = frozenset(
+    "none nil null na n/a nan -nan nd n.d. missing unknown . .. - -- --- \u2013 \u2014".split()  # noqa: SIM905
+)
+_TRUTH = {"true": True, "false": False}
+_LOOSE_TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "wahr", "vrai"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0", "0.0", "falsch", "faux"), False
+)
+_WHOLE = re.compile(r"[-+]?\d{1,19}")
+
+
+@dataclass
+class Conventions:
+    """What the first rows of a file show of its way of writing numbers and dates."""
+
+    marks: set[str]
+    orders: set[str]
+    sep: str = ""
+
+    @classmethod
+    def of(cls, rows: Iterable[Sequence[Any]], sep: str = "") -> "Conventions":
+        found = cls(set(), set(), sep)
+        for column in zip(*rows, strict=False):
+            cells = {cell.strip() for cell in column if isinstance(cell, str)} - _MISSING - {""}
+            cells = {cell for cell in cells if cell.lower() not in _NO_VALUE}
+            if all(map(is_number, cells)):
+                found.marks |= proven_marks(map(numeral, cells))
+            else:
+                found.orders |= dates.proven_orders(cells)
+        if sep == "," and found.marks:  # a quoted 1,5 says little about a bare 1.234 beside it
+            found.marks.add(".")
+        return found
+
+    @property
+    def mark(self) -> str | None:
+        """The mark for cells that fit either."""
+        return next(iter(self.marks)) if len(self.marks) == 1 else None
+
+    @property
+    def trusts_points(self) -> bool:
+        """Whether 1.234 is a little over one."""
+        return self.mark == "." or (not self.marks and self.sep != ";")
+
+
+def tidy(cell: object) -> str:
+    """A cell as text, without padding and with accents composed."""
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell.strip())
+    if cell is None or cell != cell:
+        return ""
+    return str(cell).removesuffix(".0")
+
+
+class Column:
+    """Cells that are strings, or numbers where the file stores them as such."""
+
+    def __init__(
+        self,
+        name: str,
+        cells: np.ndarray,
+        place: Callable[[int], str],
+        conventions: Conventions,
+        options: ReadOptions,
+        note: Note,
+    ) -> None:
+        self.name, self.place, self.conventions, self.options = name, place, conventions, options
+        self.note: Note = lambda line: note(f"column {name!r}: {line}")
+        self.codes, self.stored = pd.factorize(cells, use_na_sentinel=False)
+        self.words = [tidy(cell) for cell in self.stored]
+        self.missing = _MISSING.difference(options.not_na).union(options.na, [""])
+        # Positions of the distinct cells that must be values, unless the column is text.
+        self.present = [
+            index
+            for index, word in enumerate(self.words)
+            if word not in self.missing and (word.lower() not in _NO_VALUE or word in options.not_na)
+        ]
+        self.cells = [self.words[index] for index in self.present]
+
+    def read(self, kind: str | None) -> Any:
+        """The column as an array of the given kind, or of the kind that its cells show."""
+        kind = kind or self._guess()
+        if kind == "text":
+            return self.text()
+        values = getattr(self, f"_{kind}s")()
+        self._note_missing(set(self.words).difference(self.cells))
+        if len(self.present) == len(self.words):
+            return values[self.codes]
+        position = np.full(len(self.words), -1)
+        position[self.present] = np.arange(len(self.present))
+        if kind == "boolean":
+            values = pd.array(values, dtype="boolean")
+        return pd.api.extensions.take(values, position[self.codes], allow_fill=True)
+
+    def text(self) -> np.ndarray:
+        self._note_missing(self.missing.intersection(self.words))
+        levels = [None if word in self.missing else word for word in self.words]
+        return np.array(levels, dtype=object)[self.codes]
+
+    def _note_missing(self, words: Iterable[str]) -> None:
+        if guessed := sorted(set(words).difference(self.options.na, [""])):
+            self.note(f"read {', '.join(map(repr, guessed))} as missing (--not-na keeps a word)")
+
+    def _guess(self) -> str:
+        cells = self.cells
+        if not cells:
+            return "number" if self.missing.issuperset(self.words) else "text"
+        if all(cell.lower() in _TRUTH for cell in cells):
+            return "boolean"
+        if all(map(str.isdigit, cells)) and any(cell[0] == "0" and len(cell) > 1 for cell in cells):
+            self.note("kept as text for its leading zeros (--number reads it as numbers)")
+            return "text"
+        if all(map(PLAIN.fullmatch, cells)):
+            return "number"
+        if all(cell[0] == "(" for cell in cells):  # labels such as (1), not debts
+            return "text"
+        tests: dict[str, Callable[[str], bool]] = {
+            "number": is_number,
+            "date": lambda cell: dates.iso_date(cell, "dmy") is not None,
+            "duration": lambda cell: ":" in cell and dates.microseconds(cell) is not None,
+        }
+        counts = np.bincount(self.codes)[self.present]
+        for kind, fits in tests.items():
+            if not any(map(fits, cells[:: len(cells) // 50 + 1])):
+                continue
+            stray = ~np.fromiter(map(fits, cells), bool, len(cells))
+            share = counts[stray].sum() / counts.sum()
+            # A few words among many values are faults to report; 2, 3, 4, 5more are levels.
+            if not share or ((~stray).sum() >= 5 and share <= (0.25 if stray.sum() <= 3 else 0.02)):
+                return kind
+        return "text"
+
+    def _refuse(self, position: int, problem: str) -> ValueError:
+        row = int(np.argmax(self.codes == self.present[position]))
+        return ValueError(f"column {self.name!r}, {self.place(row)}: {self.cells[position]!r} {problem}")
+
+    def _require(self, fits: Iterable[object], what: str) -> None:
+        for position, fit in enumerate(fits):
+            if not fit:
+                raise self._refuse(
+                    position,
+                    f"is not {what}. Correct it, or pass --na if it means missing, --skip-row if the row "
+                    "is not data, or --text to fit a model on the column as text",
+                )
+
+    def _numbers(self) -> np.ndarray:
+        trusted = self.options.decimal == "." or (not self.options.decimal and self.conventions.trusts_points)
+        plain = trusted and all(map(PLAIN.fullmatch, self.cells))
+        spelled = self.cells if plain else self._respelled_numbers()
+        values = np.fromiter(map(float, spelled), np.float64, len(spelled))
+        absent = np.isin(values, [float(word) for word in self.options.na if PLAIN.fullmatch(word)])
+        if absent.any():
+            return np.where(absent, np.nan, values)
+        if spelled and all(map(_WHOLE.fullmatch, spelled)) and np.abs(values).max() < 2.0**63:
+            return np.fromiter(map(int, spelled), np.int64, len(spelled))
+        return values
+
+    def _respelled_numbers(self) -> list[str]:
+        numerals = [
+            numeral(cell) if isinstance(self.stored[index], str) else Numeral(cell, cell)
+            for index, cell in zip(self.present, self.cells, strict=True)
+        ]
+        self._require((point or comma for point, comma, _ in numerals), "a number")
+        mark = self.options.decimal or self._decimal_mark(numerals)
+        spelled = [(comma if mark == "," else point) or "" for point, comma, _ in numerals]
+        self._require(spelled, f"a number with the decimal mark {mark!r} (see --decimal)")
+        for unit, _ in Counter(each.unit for each in numerals if each.unit).most_common(1):
+            allowed = (unit,) if unit == "%" else (unit, "")
+            self._require((each.unit in allowed for each in numerals), f"in {unit} as other cells are")
+            self.note("read percentages as fractions" if unit == "%" else f"read as numbers, in {unit}")
+        return spelled
+
+    def _decimal_mark(self, numerals: list[Numeral]) -> str:
+        proven = proven_marks(numerals)
+        unsure = [position for position, each in enumerate(numerals) if each.point != each.comma]
+        if not unsure:
+            return "."
+        commas = any("," in self.cells[position] for position in unsure)
+        if proven:
+            mark = min(proven, key=lambda mark: sum(each[mark == ","] is None for each in numerals))
+        elif not commas and self.conventions.trusts_points:
+            mark = "."
+        elif self.conventions.mark:
+            mark = self.conventions.mark
+        else:
+            point, comma, _ = numerals[unsure[0]]
+            raise self._refuse(
+                unsure[0], f"is {point} with --decimal . or {comma} with --decimal , (pass one)"
+            )
+        if commas or mark == ",":
+            self.note(f"took {mark!r} as the decimal mark (--decimal)")
+        return mark
+
+    def _booleans(self) -> np.ndarray:
+        self._require((cell.lower() in _LOOSE_TRUTH for cell in self.cells), "true or false")
+        return np.array([_LOOSE_TRUTH[cell.lower()] for cell in self.cells], dtype=bool)
+
+    def _dates(self) -> np.ndarray:
+        order = self.options.date_order or self._date_order()
+        spelled = [dates.iso_date(cell, order) for cell in self.cells]
+        if any(iso and iso[:4] not in cell for iso, cell in zip(spelled, self.cells, strict=True)):
+            self.note("read two-digit years as 1969 to 2068")
+        values = pd.to_datetime(spelled, format="ISO8601", errors="coerce", utc=True)
+        self._require(values.notna(), "a date")
+        return values.tz_localize(None).as_unit("us").to_numpy()
+
+    def _date_order(self) -> str:
+        unsure = next((at for at, cell in enumerate(self.cells) if dates.depends_on_order(cell)), None)
+        if unsure is None:
+            return "dmy"
+        orders = dates.proven_orders(self.cells) or self.conventions.orders
+        if len(orders) != 1:
+            raise self._refuse(
+                unsure,
+                "is in a column whose dates do not show whether the day or the month comes first: "
+                "pass --date-order dmy or --date-order mdy",
+            )
+        (order,) = orders
+        self.note(f"read dates with the {'day' if order == 'dmy' else 'month'} first (--date-order)")
+        return order
+
+    def _durations(self) -> np.ndarray:
+        lengths = [dates.microseconds(cell) for cell in self.cells]
+        self._require((length is not None for length in lengths), "a duration such as 1:30:00")
+        if any(cell.count(":") == 1 for cell in self.cells):
+            self.note("read times as hours:minutes (--text keeps them as text)")
+        return np.array(lengths, dtype="timedelta64[us]")

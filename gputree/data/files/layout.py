@@ -1,0 +1,139 @@
+"""Finding the table in a grid of cells: its header, its column names and a row of totals."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gputree.data.files.columns import Column, Conventions, tidy
+from gputree.data.files.numerals import is_number
+from gputree.data.files.options import Note, ReadOptions, ignore
+
+SAMPLE_ROWS = 100
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|(sum|summe|gesamt|totale|totaal|somme):?", re.IGNORECASE)
+
+
+@dataclass
+class Grid:
+    """The cells below a header. A column has dtype object unless it is known to be plain numbers."""
+
+    header: list[str]
+    columns: list[np.ndarray]
+    rows: np.ndarray  # where each row stands in the file, from 1
+    unit: str  # what the file calls a row
+    conventions: Conventions
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.rows[row]}"
+
+
+def find_header(sample: Mapping[int, Sequence[Any]], unit: str, options: ReadOptions, note: Note) -> int:
+    """The number of the header among the first non-empty rows, or 0 for none."""
+    if not sample:
+        raise ValueError("the file is empty")
+    if options.header_row is not None:
+        if options.header_row and options.header_row not in sample:
+            raise ValueError(f"--header-row {options.header_row}: that {unit} is empty")
+        return options.header_row
+    numbers = list(sample)
+    rows = [{at: word for at, word in enumerate(map(tidy, row)) if word} for row in sample.values()]
+    typical = median(map(len, rows[len(rows) // 2 :]))
+
+    def is_title(index: int) -> bool:
+        row, below = rows[index], rows[index + 1]
+        if row.keys() == {1} and below.keys() == {0, 1}:  # row names and one column
+            return False
+        if len(row) <= typical / 2 or (len(row) == 1 and len(below) > 1 and not _has_number(below)):
+            return len(below) > len(row) or not _has_number(below) or len(row) <= 2
+        first = next(iter(row.values()))
+        remark = first.startswith("# ") and (":" in first or len(row) != len(below))
+        if (remark or (first.endswith(":") and len(row) <= 2 < typical)) and not _has_number(below):
+            return True
+        apart = len(below) > len(row) or numbers[index + 1] > numbers[index] + 1
+        names_follow = not _has_number(below) and index + 2 < len(rows) and _labels(below, rows[index + 2])
+        return apart and names_follow and not _labels(row, below) and (len(below) > 1 or " " in first)
+
+    index = next((index for index in range(len(rows) - 1) if not is_title(index)), 0)
+    if index + 1 < len(rows) and _is_data(rows[index], rows[index + 1]):
+        raise ValueError(
+            f"{unit} {numbers[index]} holds numbers where column names should be: pass --header-row with "
+            f"the {unit} of the names, or --header-row 0 if there are none"
+        )
+    if index:
+        note(f"took {unit} {numbers[index]} as the header and skipped what is above it (--header-row)")
+    return numbers[index]
+
+
+def _has_number(row: dict[int, str]) -> bool:
+    return any(map(is_number, row.values()))
+
+
+def _labels(row: dict[int, str], below: dict[int, str]) -> bool:
+    """Whether a word stands above a number."""
+    return any(is_number(below.get(at)) and not is_number(word) for at, word in row.items())
+
+
+def _is_data(row: dict[int, str], below: dict[int, str]) -> bool:
+    numbers = [word for word in row.values() if is_number(word)]
+    if not numbers or _labels(row, below):
+        return False
+    if len(numbers) < 2 or not all(map(str.isdecimal, numbers)):
+        return True
+    return {int(right) - int(left) for left, right in pairwise(numbers)} != {1}  # years, or 0, 1, 2
+
+
+def name_resolver(header: Sequence[str], expected: Collection[str]) -> Callable[[str], str]:
+    """Map a header cell to the one expected name that differs from it in case or padding alone."""
+    present = set(header)
+    absent = [name for name in expected if name not in present]
+    spellings = {tidy(name).casefold(): name for name in absent}
+    counts = Counter(tidy(name).casefold() for name in (*absent, *present))
+    known = set(expected)
+
+    def resolve(name: str) -> str:
+        key = name.casefold()
+        return spellings.get(key, name) if name not in known and counts[key] == 2 else name
+
+    return resolve
+
+
+def named_columns(grid: Grid, note: Note) -> list[tuple[str, np.ndarray]]:
+    """Pair names with columns, leaving out margins and row names."""
+    named: list[tuple[str, np.ndarray]] = []
+    for at, (name, cells) in enumerate(zip(grid.header, grid.columns, strict=True)):
+        if not name:
+            distinct = pd.unique(cells)
+            if not any(map(tidy, distinct)):
+                continue
+            if at == 0 and len(distinct) == len(cells):
+                note("left out the first column, which has no name and holds row names")
+                continue
+            name = f"V{at + 1}"
+            note(f"column {at + 1} has no name; called it {name}")
+        named.append((name, cells))
+    return named
+
+
+def drop_totals(grid: Grid, options: ReadOptions, note: Note) -> None:
+    """Remove a last row that is labelled as a total and is the sum of some column."""
+    if len(grid.rows) < 3 or not any(_TOTAL.fullmatch(tidy(cells[-1])) for cells in grid.columns):
+        return
+    for cells in grid.columns:
+        try:
+            column = Column("", cells.astype(object), grid.place, grid.conventions, options, ignore)
+            values = column.read("number")
+        except ValueError:
+            continue
+        with np.errstate(all="ignore"):
+            adds_up = values[-1] != 0 and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3, atol=0)
+        if adds_up:
+            note(f"left out {grid.place(-1)}, which holds totals")
+            grid.columns, grid.rows = [cells[:-1] for cells in grid.columns], grid.rows[:-1]
+            return
+    note(f"kept {grid.place(-1)}: it is labelled as a total but sums no column (--skip-row leaves it out)")

@@ -1,0 +1,104 @@
+"""Taking the cells of one sheet from an xlsx workbook."""
+
+import io
+import re
+import warnings
+from datetime import date, time, timedelta
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from gputree.data.files.columns import Conventions, tidy
+from gputree.data.files.layout import SAMPLE_ROWS, Grid, find_header
+from gputree.data.files.options import Note, ReadOptions
+from gputree.notices import require
+
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+
+
+def read_workbook(raw: bytes, options: ReadOptions, note: Note) -> Grid:
+    openpyxl = require("openpyxl", "excel", "reading an xlsx file")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # about styles and extensions
+            book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
+            rows = _read_sheet(_choose_sheet(book.worksheets, options.sheet, note))
+    except (ValueError, MemoryError):
+        raise
+    except Exception as error:  # openpyxl passes on whatever zipfile and the XML parser raise
+        raise ValueError(f"the file is not a readable xlsx workbook ({error})") from error
+    for number in [*options.skip_row, *(number for number in rows if number < (options.header_row or 0))]:
+        rows.pop(number, None)
+    top = find_header(dict(islice(rows.items(), SAMPLE_ROWS)), "row", options, note)
+    left = min(next(at for at, cell in enumerate(row) if cell != "") for n, row in rows.items() if n >= top)
+    width = max(len(row) for number, row in rows.items() if number >= top)
+    numbers = [number for number in rows if number > top]
+    if numbers and width - left == 1:  # in one column, an empty row is a missing value
+        numbers = sorted(set(range(top + 1, numbers[-1] + 1)).difference(options.skip_row))
+    table = [(rows.get(number, []) + [""] * width)[left:width] for number in (top, *numbers)]
+    header = [tidy(cell) if top else f"V{at + 1}" for at, cell in enumerate(table.pop(0))]
+    cells = np.array(table, dtype=object).reshape(len(numbers), len(header))
+    return Grid(header, list(cells.T), np.array(numbers), "row", Conventions.of(table[:SAMPLE_ROWS]))
+
+
+def _choose_sheet(sheets: list[Any], asked: str | None, note: Note) -> Any:
+    for sheet in sheets:
+        sheet.reset_dimensions()  # the stated size is often wrong
+    titles = ", ".join(repr(sheet.title) for sheet in sheets)
+    if asked is not None:
+        known = {str(at): sheet for at, sheet in enumerate(sheets, 1)} | {s.title: s for s in sheets}
+        if asked not in known:
+            raise ValueError(f"--sheet {asked}: the sheets are {titles}")
+        return known[asked]
+    if len(sheets) == 1:
+        return sheets[0]
+
+    def likeness(sheet: Any) -> tuple[bool, int, int]:
+        filled = [len(row) - row.count(None) for row in islice(sheet.values, SAMPLE_ROWS)]
+        wide = min(sum(count > 1 for count in filled), 5)
+        return sheet.sheet_state == "visible", wide, 0 if wide else sum(filled)
+
+    chosen = max(sheets, key=likeness)
+    note(f"read the sheet {chosen.title!r} of {titles} (--sheet)")
+    return chosen
+
+
+def _read_sheet(sheet: Any) -> dict[int, list[Any]]:
+    """The rows that hold something, by number."""
+    from openpyxl.utils import range_boundaries
+
+    rows = {number: [_value(cell) for cell in row] for number, row in enumerate(sheet.iter_rows(), 1)}
+    with sheet._get_source() as source:  # a read-only sheet shows neither merges nor bare formulas
+        xml = source.read()
+    if bare := re.search(
+        rb'<c r="(\w+)"(?: s="\d+")?(?: t="n")?><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>', xml
+    ):
+        raise ValueError(
+            f"cell {bare[1].decode()} holds a formula that was never calculated: "
+            "open the workbook in a spreadsheet and save it"
+        )
+    for area in _MERGED.findall(xml):  # a cell merged downwards belongs to each of its rows
+        left, top, _, bottom = range_boundaries(area.decode())
+        for number in range(top + 1, min(bottom, len(rows)) + 1):
+            if len(rows[top]) >= left and any(map(tidy, rows[number])):
+                rows[number] += [""] * (left - len(rows[number]))
+                rows[number][left - 1] = rows[top][left - 1]
+    for row in rows.values():
+        while row and not tidy(row[-1]):
+            row.pop()
+    return {number: row for number, row in rows.items() if row}
+
+
+def _value(cell: Any) -> str | float:
+    """A number as it is stored; anything else as text that reads back the same."""
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, bool | date | time):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, timedelta):
+        return str(value)
+    if isinstance(value, int) and re.fullmatch("00+", cell.number_format or ""):  # a code such as 01234
+        return str(value).zfill(len(cell.number_format))
+    return value
