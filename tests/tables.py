@@ -19,7 +19,6 @@ def load(name):
         dtype=dict.fromkeys(factors, str),
         keep_default_na=False,
         na_values=[""],
-        float_precision="round_trip",
     )
     for column, factor in factors.items():
         table[column] = pd.Categorical(table[column], factor["levels"], factor["ordered"])
