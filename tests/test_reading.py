@@ -108,6 +108,7 @@ def test_other_spellings_give_the_clean_table(read, name):
         ("x\n1\n2\n3\n4\n5\nn.k.\n", "line 7: 'n.k.'.*--na", {"na": ["n.k."]}, [1, 2, 3, 4, 5, None]),
         ("x\n1 kg\n2 g\n", "line 3: '2 g'.*--text", {"text": ["x"]}, ["1 kg", "2 g"]),
         ("x,y\n1,2\n3,4,5\n6,7\n", "line 3 has 3 cells.*--skip-row 3", {"skip_row": [3]}, [1, 6]),
+        ("Sales, north\nx,y\n0,a\n1,b\n", "line 2: 'x'.*--header-row", {"header_row": 2}, [0, 1]),
         ("1.5,2\n3,4\n", "--header-row 0", {"header_row": 0}, [1.5, 3]),
         ("x\nя\n".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, ["я"]),
     ],
@@ -190,6 +191,10 @@ def test_numbers_are_rounded_correctly(read, mark, gap):
         (",x\n0,a\n1,b\n", ["x"]),
         ("# of rooms,kind\nfew,flat\nmany,house\n", ["# of rooms", "kind"]),
         ("Price, EUR;Weight, kg\n1,5;2,5\n", ["Price, EUR", "Weight, kg"]),
+        (",x,y\nr1,NA,a\nr2,1,b\n", ["x", "y"]),
+        ("x,y\n\nNA,a\n1,b\n", ["x", "y"]),
+        ("Source:,me\nx,y\n1,a\n3,b\n", ["x", "y"]),
+        ("Report, 2024\n\nx;y\n1,5;a\n2;b\n", ["x", "y"]),
         ("a,b,c,d,e\n", list("abcde")),
     ],
 )

@@ -42,8 +42,7 @@ class Conventions:
     def of(cls, rows: Iterable[Sequence[Any]], sep: str = "") -> "Conventions":
         found = cls(set(), set(), sep)
         for column in zip(*rows, strict=False):
-            cells = {cell.strip() for cell in column if isinstance(cell, str)} - _MISSING - {""}
-            cells = {cell for cell in cells if cell.lower() not in _NO_VALUE}
+            cells = {cell.strip() for cell in column if isinstance(cell, str) and not is_gap(cell.strip())}
             if all(map(is_number, cells)):
                 found.marks |= proven_marks(map(numeral, cells))
             else:
@@ -70,6 +69,11 @@ def tidy(cell: object) -> str:
     if cell is None or cell != cell:
         return ""
     return str(cell).removesuffix(".0")
+
+
+def is_gap(word: str) -> bool:
+    """Whether a tidy cell is a usual way to leave out a number."""
+    return not word or word in _MISSING or word.lower() in _NO_VALUE
 
 
 class Column:
@@ -148,6 +152,8 @@ class Column:
             # A few words among many values are faults to report; 2, 3, 4, 5more are levels.
             if not share or ((~stray).sum() >= 5 and share <= (0.25 if stray.sum() <= 3 else 0.02)):
                 return kind
+            if stray[0] and counts[stray].sum() == 1 < counts[~stray].sum():  # units, or the real header
+                return kind
         return "text"
 
     def _refuse(self, position: int, problem: str) -> ValueError:
@@ -160,7 +166,7 @@ class Column:
                 raise self._refuse(
                     position,
                     f"is not {what}. Correct it, or pass --na if it means missing, --skip-row if the row "
-                    "is not data, or --text to fit a model on the column as text",
+                    "is not data, --header-row if it is the header, or --text to fit on the column as text",
                 )
 
     def _numbers(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import compress, repeat
@@ -61,9 +62,10 @@ def _as_utf8(raw: bytes, options: ReadOptions, note: Note) -> bytes:
         if encoding != "utf_8":
             note(f"read the text as {encoding.replace('_', '-')} (--encoding)")
     try:
-        data = raw.decode(encoding).removeprefix("\ufeff").encode()
+        data = raw if encoding == "utf_8" and not options.encoding else raw.decode(encoding).encode()
     except (LookupError, UnicodeError) as error:
         raise ValueError(f"cannot read the file with --encoding {encoding}: {error}") from None
+    data = data.removeprefix("\ufeff".encode()).removesuffix(b"\x1a")  # the end-of-file mark of DOS
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if b"\0" in io.BytesIO(data).readline():
@@ -117,7 +119,7 @@ def _guess_separator(data: bytes, skipped: set[int], options: ReadOptions, note:
             fits = len(rows[0]) > 1 or (len(rows[-1]) > 1 and count > 1) or count > len(rows) / 2
             fits = fits and not (sep == "," and len(rows[0]) == 1 and is_number(",".join(split[0])))
         # Ragged rows must not hand the choice to commas that the header lacks.
-        score = count + (len(rows) if len(rows[0]) > 1 and len(rows[0]) == width else 0)
+        score = count + (len(rows) if len(rows[0]) == width and rows[:2] == split[:2] else 0)
         if fits and score > most:
             best, most = sep, score
     if best not in (",", _NO_SEPARATOR):
@@ -222,7 +224,6 @@ def _parse(
             na_values=dict.fromkeys(numeric, gaps),
             skipinitialspace=True,
             skip_blank_lines=False,
-            low_memory=False,
             **_EXACT,
         )
         return {at: column.to_numpy() for at, column in frame.items()}
@@ -235,7 +236,8 @@ def _parse(
         and not needs_cells[at]
         and all(PLAIN.fullmatch(row[at].strip().replace(",", ".")) or row[at] in gaps for row in rows[:5])
     ]
-    columns = split(numeric, sorted(set(range(width)).difference(numeric)))
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # read again below
+        columns = split(numeric, sorted(set(range(width)).difference(numeric)))
     again = [at for at in numeric if columns[at].dtype.kind not in "if"]
     parsed = [at for at in numeric if columns[at].dtype.kind in "if"]
     whole = [at for at in parsed if not (columns[at] > np.floor(columns[at])).any()]
@@ -250,12 +252,10 @@ def _parse(
 
 def _has_leading_zero(body: bytes, sep: str) -> bool:
     """Whether some cell may start like 007."""
-    opens = np.zeros(256, dtype=bool)
-    opens[list(b'\n\t "' + sep.encode())] = True
     codes = np.frombuffer(body, np.uint8)
     for start in range(0, len(codes), _BLOCK):
         block = codes[start : start + _BLOCK + 2]
-        before = block[:-2][(block[1:-1] == ord("0")) & (block[2:] - ord("0") < 10)]
-        if opens[before].any():
+        opens = (block[:-2] <= ord('"')) | (block[:-2] == ord(sep))  # white space comes before the quote
+        if (opens & (block[1:-1] == ord("0")) & (block[2:] - ord("0") < 10)).any():
             return True
     return re.match(rb"0\d", body) is not None

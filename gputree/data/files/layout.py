@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gputree.data.files.columns import Column, Conventions, tidy
+from gputree.data.files.columns import Column, Conventions, is_gap, tidy
 from gputree.data.files.numerals import is_number
 from gputree.data.files.options import Note, ReadOptions, ignore
 
@@ -55,7 +55,8 @@ def find_header(sample: Mapping[int, Sequence[Any]], unit: str, options: ReadOpt
         remark = first.startswith("# ") and (":" in first or len(row) != len(below))
         if (remark or (first.endswith(":") and len(row) <= 2 < typical)) and not _has_number(below):
             return True
-        apart = len(below) > len(row) or numbers[index + 1] > numbers[index] + 1
+        unnamed = below.keys() - row.keys() - {0}
+        apart = bool(unnamed) or first.endswith(":") or numbers[index + 1] > numbers[index] + 1
         names_follow = not _has_number(below) and index + 2 < len(rows) and _labels(below, rows[index + 2])
         return apart and names_follow and not _labels(row, below) and (len(below) > 1 or " " in first)
 
@@ -76,7 +77,7 @@ def _has_number(row: dict[int, str]) -> bool:
 
 def _labels(row: dict[int, str], below: dict[int, str]) -> bool:
     """Whether a word stands above a number."""
-    return any(is_number(below.get(at)) and not is_number(word) for at, word in row.items())
+    return any(is_number(below.get(at)) and not (is_number(word) or is_gap(word)) for at, word in row.items())
 
 
 def _is_data(row: dict[int, str], below: dict[int, str]) -> bool:
