@@ -1,0 +1,154 @@
+"""Running independent tasks on one table: here, on several devices, or on a Dask cluster."""
+
+import functools
+import operator
+import queue
+import secrets
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
+from typing import Any, Protocol, TypeVar
+
+from gputree.data.design import Design
+from gputree.engine.control import Control
+from gputree.engine.devices import Resources
+from gputree.engine.growing import Engine
+from gputree.methods import Criterion
+from gputree.notices import require
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class EngineFor(Protocol):
+    """Gives the engine of the place where a task runs. The first call there chooses the device."""
+
+    def __call__(self, control: Control, criterion: Criterion, n_trees: int, n_rounds: int = 1) -> Engine: ...
+
+
+class _Station:
+    """A place that runs one task at a time, all on the same engine."""
+
+    def __init__(
+        self, design: Design, resources: Resources, function: Callable[[EngineFor, Any], Any]
+    ) -> None:
+        self.design, self.resources, self.function = design, resources, function
+        self.engine: Engine | None = None
+        self.lock = threading.Lock()
+
+    def engine_for(self, control: Control, criterion: Criterion, n_trees: int, n_rounds: int = 1) -> Engine:
+        if self.engine is None:
+            self.engine = Engine(self.design, self.resources, control, criterion, n_trees, n_rounds)
+        return self.engine
+
+    def run(self, task: Any) -> Any:
+        with self.lock:
+            return self.function(self.engine_for, task)
+
+
+def read_devices(
+    device: Any, threads: Any, memory: Any, progress: Any, client: Any = None
+) -> list[Resources]:
+    """Resources for a device, or for each of a list. They share the threads, and a device's budget."""
+    if client is not None and not isinstance(client, require("distributed", "dask", "client=").Client):
+        raise TypeError(f"client must be a distributed.Client, not {client!r}")
+    if not isinstance(device, list | tuple):
+        return [Resources(device, threads, memory, progress)]
+    if not device:
+        raise ValueError("device must name at least one device")
+    if client is not None:
+        raise ValueError("device cannot be a list when there is a client: each worker uses its own device")
+    return [
+        replace(
+            own,
+            threads=max(own.n_threads // len(device), 1),
+            memory=memory and max(memory / device.count(own.device), 1),
+        )
+        for own in (Resources(name, threads, memory, progress) for name in device)
+    ]
+
+
+def map_tasks(
+    client: Any,
+    design: Design,
+    resources: Resources | Sequence[Resources],
+    function: Callable[[EngineFor, Task], Result],
+    tasks: Sequence[Task],
+) -> Iterator[tuple[int, Result]]:
+    """Yield each task's position and `function(engine_for, task)`, as the tasks finish.
+
+    With no client they run in this process, on a thread for each of `resources`. With one, `design`
+    and `function` go to each worker once, so data that tasks share belongs in `function`. A task may
+    run twice if a worker dies.
+    """
+    places = [resources] if isinstance(resources, Resources) else resources
+    if client is not None:
+        return _on_cluster(client, design, places[0], function, tasks)
+    stations = [_Station(design, own, function) for own in places]
+    return _on_threads(stations, tasks) if len(stations) > 1 else enumerate(map(stations[0].run, tasks))
+
+
+def _on_threads(stations: list[_Station], tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+    unclaimed: queue.SimpleQueue[_Station] = queue.SimpleQueue()
+    for station in stations:
+        unclaimed.put(station)
+    own = threading.local()
+    pool = ThreadPoolExecutor(len(stations), initializer=lambda: setattr(own, "station", unclaimed.get()))
+    try:
+        places = {pool.submit(lambda task: own.station.run(task), task): at for at, task in enumerate(tasks)}
+        for future in as_completed(places):
+            yield places.pop(future), future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _on_cluster(
+    client: Any, design: Design, resources: Resources, function: Any, tasks: Sequence[Any]
+) -> Iterator[tuple[int, Any]]:
+    distributed = require("distributed", "dask", "client=")
+    name, owner = f"gputree-{secrets.token_hex(8)}", client.id
+
+    class Resident(distributed.WorkerPlugin):  # type: ignore[name-defined]
+        """Unlike scattered data, a plugin reaches workers that start later, and outlives them all."""
+
+        def __init__(self, *contents: Any) -> None:
+            self.contents = contents
+
+        def setup(self, worker: Any) -> None:
+            table, given, work = self.contents
+            self.station = _Station(
+                table, replace(given, threads=given.threads or worker.state.nthreads), work
+            )
+
+        def teardown(self, worker: Any) -> None:
+            vars(self).clear()
+
+    class Sweeper(distributed.SchedulerPlugin):  # type: ignore[name-defined]
+        """Frees the workers' tables if the caller dies."""
+
+        def remove_client(self, scheduler: Any, client: str) -> None:
+            if client == owner:
+                scheduler.remove_plugin(name)
+                scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, name)
+
+    places: dict[Any, int] = {}
+    client.register_plugin(Sweeper(), name=name)
+    try:
+        client.register_plugin(Resident(design, resources, function), name=name)
+        # Dask would search a bare task for keys and futures, but leaves a partial alone.
+        calls = [functools.partial(_run_resident, name, task) for task in tasks]
+        keys = [f"{name}-{at}" for at in range(len(calls))]
+        places = {future: at for at, future in enumerate(client.map(operator.call, calls, key=keys))}
+        for future in distributed.as_completed(places, loop=client.loop):
+            yield places.pop(future), future.result()
+            future.release()
+    finally:
+        if client.status == "running":
+            client.cancel(list(places))
+            client.unregister_worker_plugin(name)
+            client.unregister_scheduler_plugin(name)
+
+
+def _run_resident(name: str, task: Any) -> Any:
+    return require("distributed", "dask", "client=").get_worker().plugins[name].station.run(task)
