@@ -207,7 +207,7 @@ def _parse(
     note: Note,
 ) -> list[np.ndarray]:
     width = len(needs_cells)
-    if not body.strip():
+    if not body or body.isspace():
         return [np.full(body.count(b"\n"), "", dtype=object)] * width
     mark = options.decimal or ("." if conventions.trusts_points else conventions.mark)
     gaps = sorted({"", "NA", "NaN", "nan"}.difference(options.not_na).union(options.na))
