@@ -152,6 +152,8 @@ class Comparison:
         fit, r, tied, waiting = self.fit, self.r, [], [1]
         splits = splits_by_node(fit), splits_by_node(r)
         frames = [tree.frame.to_dict("index") for tree in (fit, r)]
+        # R drops gains under 1e-10 of the largest so far. Costs are within a factor of 4 of each other.
+        floor = 4e-10 * fit.splits["improve"][fit.splits["role"] == "primary"].max()
         while waiting:
             node = waiting.pop()
             ours, theirs = (frame[node] for frame in frames)
@@ -163,6 +165,11 @@ class Comparison:
                 self.excuse(difference, {"class tie"}, self.notes_at(node))
 
             best = [[s for s in side[node] if s.role != "surrogate"] for side in splits]
+            if len(best[0]) > len(best[1]) and best[0][len(best[1])].improve <= floor:
+                self.excuses.add("tiny gain")
+                del best[0][len(best[1]) :]
+                if not best[0]:
+                    continue
             same_primary = same_splits(best[0][:1], best[1][:1])
             if not same_splits(*best):
                 # Only another order of tied levels can change the gains themselves.
