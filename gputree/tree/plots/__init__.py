@@ -1,0 +1,5 @@
+"""Pictures of a tree. Matplotlib is imported only when one is drawn."""
+
+from gputree.tree.plots.style import LITERAL, PALETTE, add_legend, colours, new_axes, plain, style_axes
+
+__all__ = ["LITERAL", "PALETTE", "add_legend", "colours", "new_axes", "plain", "style_axes"]
