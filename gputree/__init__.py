@@ -2,6 +2,9 @@
 
 from gputree.engine.devices import DeviceError
 from gputree.engine.growing import MemoryBudgetError
+from gputree.ensemble.crossval import bagging_cv, boosting_cv
+from gputree.ensemble.fitting import autoprune, bagging, boosting
+from gputree.ensemble.model import Ensemble, Interrupted
 from gputree.loading import load
 from gputree.methods import Method
 from gputree.notices import GputreeWarning
@@ -12,10 +15,17 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DeviceError",
+    "Ensemble",
     "GputreeWarning",
+    "Interrupted",
     "MemoryBudgetError",
     "Method",
     "Tree",
+    "autoprune",
+    "bagging",
+    "bagging_cv",
+    "boosting",
+    "boosting_cv",
     "load",
     "rpart",
     "rpart_batch",
