@@ -51,7 +51,7 @@ class Resources:
 
 
 def choose_backend(resources: Resources, visits: float, n_levels: float = 1) -> Backend:
-    """The back end for a job of so many visits (row x variable x level x tree) in so many successive levels."""
+    """The back end for a job of so many visits (row x variable x level x tree), in so many levels in turn."""
     threads = resources.n_threads
     if resources.device.startswith("cuda"):
         index = int(resources.device.partition(":")[2] or 0)

@@ -76,8 +76,8 @@ def pack(plans: Sequence[Plan], response: Response, n_variables: int) -> Batch:
         single = single and holdout != 0
         even = even and row_weights is None and criterion.even
         records.append((  # in the order of TREE's fields
-            marks.starts[id(row_marks)], holdout, weights.starts[id(row_weights)], responses.starts[response_key],
-            numbers.starts[control.cost, id(criterion)], lazy,
+            marks.starts[id(row_marks)], holdout, weights.starts[id(row_weights)],
+            responses.starts[response_key], numbers.starts[control.cost, id(criterion)], lazy,
             control.minsplit, control.minbucket, control.maxdepth,
             0 if lazy else min(control.maxcompete, n_variables - 1),
             min(control.maxsurrogate, n_variables),  # not one fewer: any at all turns on the majority rule

@@ -159,7 +159,8 @@ def warn_if_inexact(forests: Sequence[Trees], design: Design) -> None:
     if found:
         names = ", ".join(repr(design.schema.variables[code].name) for code in sorted(found))
         warn(
-            f"some splits on {names} come from a heuristic, as more than max_exact_levels levels were present; they have exact=False in splits"
+            f"some splits on {names} come from a heuristic, as more than max_exact_levels "
+            "levels were present; they have exact=False in splits"
         )
 
 
@@ -172,7 +173,7 @@ def why_unsplit(state: State) -> str:
     if root.risk == 0:
         return "the response does not vary"
     if root.n < max(control.minsplit, 2 * control.minbucket):
-        return f"there are {root.n} rows, and minsplit={control.minsplit} with minbucket={control.minbucket} needs more"
+        return f"{root.n} rows are too few for minsplit={control.minsplit} and minbucket={control.minbucket}"
     if control.cp >= 1:
         return f"no split can gain more than cp={control.cp:g} of the root's error"
     if root.complexity == control.cp * root.risk and control.cp != 0:

@@ -49,6 +49,7 @@ class Block:
     def __init__(self, **fields: Any) -> None:
         self.words = np.zeros(len(self._places), np.int64)
         self.address: int = self.words.ctypes.data
+        self.published: tuple[bytes, Any] = b"", None  # the words as last copied to a GPU, and that copy
         self.bind(**fields)
 
     def bind(self, **fields: Any) -> None:

@@ -18,6 +18,7 @@ class Table:
     order: Array
     n_gaps: Array
     n_values: Array
+    has_gaps: bool
 
 
 @dataclass(frozen=True)

@@ -83,10 +83,11 @@ CANDIDATE = _record(f8="gain", i8="position low_side count total_base total_amou
 
 # Columns of a node's row of `sums`, which lanes add to at once. Class weights follow them.
 # The PEAK columns are maxima of floats, kept as ordered integers. Risks take two words.
+# ARRIVALS counts the warps of one launch that are done with the node.
 (
     N, N_SEARCHED, PEAK_WEIGHT, PEAK_FIRST, PEAK_SECOND, WEIGHT, BASE, AMOUNT, RISK, _,
-    STAY_RISK, _, LEFT_WEIGHT, RIGHT_WEIGHT, LEFT_SIZE, RIGHT_SIZE, CLASS_WEIGHTS,
-) = range(17)  # fmt: skip
+    STAY_RISK, _, LEFT_WEIGHT, RIGHT_WEIGHT, LEFT_SIZE, RIGHT_SIZE, ARRIVALS, CLASS_WEIGHTS,
+) = range(18)  # fmt: skip
 
 # Columns of a bucket, which holds the sums of one level of a factor. Amounts by channel follow.
 LEVEL_CODE, LEVEL_SIDE, LEVEL_ORDER, LEVEL_COUNT, LEVEL_BASE, LEVEL_AMOUNTS = range(6)

@@ -171,8 +171,8 @@ class Workspace(ABC):
                 self.room[unit] = max(int(need), 2 * self.room[unit])
                 for name, (dtype, length) in self.shape.per_unit[unit].items():
                     moved[name] = self.backend.empty(self.room[unit] * length, dtype)
-                    if name in vars(self.work) and name not in ("candidates", "buckets"):  # those are scratch
-                        old = getattr(self.work, name)
+                    old = vars(self.work).get(name, ())
+                    if len(old) and name not in ("candidates", "buckets"):  # those are scratch
                         moved[name][: len(old)].view(np.uint8)[:] = old.view(np.uint8)
         if "splits" in moved:
             moved["split_words"] = moved["splits"].view(np.int64)

@@ -113,7 +113,7 @@ class CpuBackend(Backend):
             sort_columns(*(array[columns.start : columns.stop] for array in (x, *results)))
 
         map_threads(sort, stretches(n_variables, max(2**16 // n_rows, 1)), self.threads)
-        return Table(n_rows, variables, x.ravel(), results[0].ravel(), *results[1:])
+        return Table(n_rows, variables, x.ravel(), results[0].ravel(), *results[1:], bool(results[1].any()))
 
     def needs(self, shape: Shape) -> tuple[int, int, int]:
         per_thread = 8 * search.scratch_width(shape.n_rows, shape.channels) + 4 * shape.n_rows

@@ -5,7 +5,7 @@ from ..records import CUSTOM, MISSING, N_NODES, N_OPEN, NOWHERE, PER_DEPTH, SLOT
 from ..rules.dividing import direct_rows, enlist_rows, renumber_rows, route_undecided, sign_weights
 from ..rules.lanes import claim
 from ..rules.measuring import add_up, encode_rows, find_peaks
-from ..rules.nodes import conclude, is_divided, make_children, make_node, room_needed
+from ..rules.nodes import conclude, has_open_child, is_divided, make_children, make_node, room_needed
 from ..rules.ranking import choose_splits, choose_surrogates
 from ..rules.windows import entries_of, first_slot, value_at
 from ..work import Work, open_work
@@ -76,15 +76,13 @@ def _do_segments(work: Work, step: int, first: int, stop: int, worker: int) -> N
         work.scratch[worker * work.scratch_width :],
         work.spare_lists[worker * (work.n_rows + 1) :],
     )
+    compiled = step == IMITATE or work.method != CUSTOM
     for node in range(first // work.n_variables, (stop - 1) // work.n_variables + 1):
         record, offset = work.nodes[node], node * work.n_variables
         first_searched, stop_searched, skipped = node, node + 1, -1
         if step == SEARCH:
             first_searched, stop_searched = record.left, max(record.left, record.right) + 1
-            if (
-                record.left < 0
-                or max(work.fronts[record.left].candidates, work.fronts[stop_searched - 1].candidates) < 0
-            ):
+            if not has_open_child(work, node):
                 continue
         elif work.fronts[node].needs_surrogates:
             skipped = work.splits[record.first_split].variable
@@ -94,9 +92,8 @@ def _do_segments(work: Work, step: int, first: int, stop: int, worker: int) -> N
             if step == SEARCH:
                 partition(work, node, variable, spare)
             for searched in range(first_searched, stop_searched):
-                if work.fronts[searched].candidates >= 0 and variable != skipped:
-                    if step == IMITATE or work.method != CUSTOM:
-                        search(work, searched, variable, step == IMITATE, scratch)
+                if compiled and work.fronts[searched].candidates >= 0 and variable != skipped:
+                    search(work, searched, variable, step == IMITATE, scratch)
 
 
 @host

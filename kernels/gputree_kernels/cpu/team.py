@@ -26,7 +26,10 @@ BOARD_SIZE = 40
 
 _TICKETS_PER_THREAD = 32
 
-_system = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+if sys.platform == "win32":
+    _system = ctypes.windll.kernel32.SwitchToThread
+else:
+    _system = ctypes.CDLL(None).sched_yield
 binding.add_symbol("gputree_give_way", ctypes.cast(_system, ctypes.c_void_p).value)
 give_way = types.ExternalFunction("gputree_give_way", types.int32())
 

@@ -52,10 +52,9 @@ def lane_rank(flag: bool) -> tuple[int, int]:
 
 
 @inline_host
-def lanes_since(mark: bool, flag: bool) -> tuple[bool, bool, bool, bool]:
-    """Whether a lane before this one set `mark`; whether `flag` is set in a lane after the last such
-    one (or from the first lane), up to this one; and the same two for an imaginary lane after all."""
-    return False, flag, mark, flag and not mark
+def lane_bits(flag: bool) -> int:
+    """A bit for each lane that sets the flag."""
+    return 1 if flag else 0
 
 
 @inline_host

@@ -57,6 +57,13 @@ def is_divided(work: Work, node: int) -> bool:
     return work.nodes[node].depth < 0 or work.fronts[node].position >= 0
 
 
+@inline_rule
+def has_open_child(work: Work, node: int) -> bool:
+    """Whether a child will be searched, and so needs its segments."""
+    left, right = work.nodes[node].left, work.nodes[node].right
+    return left >= 0 and max(work.fronts[left].candidates, work.fronts[max(left, right)].candidates) >= 0
+
+
 @rule
 def make_children(work: Work, node: int) -> tuple[int, int]:
     """Give the two ends of a routed node's window to new nodes. Return the range of their numbers."""

@@ -1,0 +1,166 @@
+"""A GPU as a back end. CuPy allocates, copies, sorts and totals integers; kernels do the rest."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import cupy
+import numpy as np
+
+from ..backend import Backend, Result
+from ..blocks import Array, Block
+from ..inputs import Batch, Table, Trees
+from ..rules.boosting import Boost
+from ..rules.descent import Descent
+from ..threads import stretches
+from ..workspace import Shape, Workspace
+from . import passes
+from .levels import CudaWorkspace, scratch_shape, words_per_tile
+from .warp import WARP, select_device
+
+_VALUES_PER_SORT = 2**24
+_SORT_BYTES_PER_VALUE = 32  # CuPy's result, its copy of the keys, and their segment numbers
+
+
+class CudaBackend(Backend):
+    n_lists = 2
+    tile_size = 1024
+    warps_per_block = 4
+    least_blocks = 128  # numba-cuda warns the user about a smaller grid
+
+    def __init__(self, index: int, threads: int) -> None:
+        self.index, self.threads = index, threads
+        self.name = f"cuda:{index}" if index else "cuda"
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        # Numba launches on the default stream, whatever CuPy's current one is.
+        with cupy.cuda.Device(self.index), select_device(self.index), cupy.cuda.Stream.null:
+            yield
+
+    def free_bytes(self) -> int:
+        return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+
+    def empty(self, length: int, dtype: Any) -> Array:
+        dtype = np.dtype(dtype)
+        return cupy.empty(length * dtype.itemsize, np.uint8) if dtype.fields else cupy.empty(length, dtype)
+
+    def upload(self, array: Array) -> Array:
+        if not isinstance(array, np.ndarray):
+            return array
+        return cupy.asarray(array.ravel().view(np.uint8) if array.dtype.fields else array.ravel())
+
+    def write(self, target: Array, array: np.ndarray) -> None:
+        target.view(np.uint8)[: array.nbytes].set(array.ravel().view(np.uint8))
+
+    def download(self, array: Array, length: int, dtype: Any) -> np.ndarray:
+        if length == 0:
+            return np.empty(0, dtype)
+        return array.view(np.uint8)[: length * np.dtype(dtype).itemsize].get().view(dtype)
+
+    def publish(self, block: Block) -> Any:
+        words = block.words.tobytes()
+        if block.published[0] != words:
+            block.published = words, cupy.asarray(block.words)
+        return block.published[1].data.ptr
+
+    def whole_grid(self, n_warps: int) -> int:
+        """The warps that a launch for so many really has."""
+        return max(-(-n_warps // self.warps_per_block), self.least_blocks) * self.warps_per_block
+
+    def launch(self, kernel: Any, n_warps: int, *arguments: Any) -> None:
+        kernel[self.whole_grid(int(n_warps)) // self.warps_per_block, self.warps_per_block * WARP](*arguments)
+
+    def running_total(self, words: Array, totals: Array) -> None:
+        cupy.cumsum(words, out=totals)
+
+    def presort(self, x: np.ndarray, variables: np.ndarray) -> Table:
+        n_variables, n_rows = x.shape
+        values, order = self.upload(x), self.empty(x.size, np.int32)
+        n_gaps, n_values = cupy.zeros(n_variables, np.int64), cupy.zeros(n_variables, np.int64)
+        for columns in stretches(n_variables, max(_VALUES_PER_SORT // n_rows, 1)):
+            cells = slice(columns.start * n_rows, columns.stop * n_rows)
+            sorting = passes.Sorting(
+                n_rows=n_rows,
+                n_variables=len(columns),
+                x=values[cells],
+                ranked=cupy.argsort(values[cells].reshape(len(columns), n_rows), axis=1).ravel(),
+                order=order[cells],
+                n_gaps=n_gaps[columns.start :],
+                n_values=n_values[columns.start :],
+            )
+            self._launch_lines(passes.flag_entries, len(columns), n_rows, self.publish(sorting))
+        has_gaps = bool(self.download(n_gaps, n_variables, np.int64).any())
+        return Table(n_rows, variables, values, order, n_gaps, n_values, has_gaps)
+
+    def _launch_lines(self, kernel: Any, n_lines: int, n_rows: int, *addresses: Any) -> None:
+        self.launch(kernel, n_lines * -(-n_rows // self.tile_size), *addresses, self.tile_size)
+
+    def needs(self, shape: Shape) -> tuple[int, int, int]:
+        n_warps, width = scratch_shape(self, shape)
+        sorting = _SORT_BYTES_PER_VALUE * min(
+            shape.n_rows * shape.n_variables, max(_VALUES_PER_SORT, shape.n_rows)
+        )
+        least, most = shape.bytes_per_tree(self.n_lists)
+        per_tile, n_tiles = 8 + 8 * sum(words_per_tile(shape).values()), shape.n_rows // self.tile_size + 2
+        most += 2 * per_tile * (n_tiles + 3 * shape.most_nodes()[0])
+        return max(8 * n_warps * width, sorting), least + per_tile * n_tiles, most
+
+    @contextmanager
+    def workspace(self, table: Table, batch: Batch, shape: Shape) -> Iterator[Workspace]:
+        yield CudaWorkspace(self, table, batch, shape, len(batch.trees))
+
+    def grow(
+        self,
+        table: Table,
+        batch: Batch,
+        shape: Shape,
+        most_trees: int,
+        finish: Callable[[Trees, range], Result],
+    ) -> list[Result]:
+        n_trees = len(batch.trees)
+        capacity = -(-n_trees // -(-n_trees // most_trees))  # parts of equal size
+        workspace, results = CudaWorkspace(self, table, batch, shape, capacity), []
+        for part in stretches(n_trees, capacity):
+            trees = workspace.grow(batch.trees[part.start : part.stop], lambda: None)
+            results.append(finish(trees, part))
+        return results
+
+    def descend(self, descent: Descent) -> None:
+        self.launch(passes.descend_rows, -(-descent.n_rows // WARP), self.publish(descent))
+
+    def reweigh(self, boost: Boost) -> None:
+        address = self.publish(boost)
+        self._launch_lines(passes.scale_run_weights, boost.n_runs, boost.n_rows, address)
+        if boost.resamples:
+            self.running_total(boost.fixed, boost.running)
+            self._launch_lines(passes.draw_run_rows, boost.n_runs, boost.n_rows, address)
+
+    def tally(self, boost: Boost, descent: Descent) -> None:
+        self.descend(descent)
+        addresses = self.publish(boost), self.publish(descent)
+        self._launch_lines(passes.tally_run_errors, boost.n_runs, boost.n_rows, *addresses)
+
+
+def count_devices() -> int:
+    return cupy.cuda.runtime.getDeviceCount()
+
+
+def probe(index: int) -> None:
+    """Raise unless the GPU sorts a column. Importing proves little: a toolchain fails on first use."""
+    if index >= count_devices():
+        raise IndexError(f"this machine has {count_devices()} CUDA device(s), numbered from 0")
+    backend = CudaBackend(index, 1)
+    with backend.active():
+        table = backend.presort(np.array([[2.0, np.nan, 1.0]]), np.empty(0))
+        if backend.download(table.order, 2, np.int32).tolist() != [2, 0]:
+            raise RuntimeError("it gave a wrong result")
+
+
+def describe(index: int) -> str:
+    properties = cupy.cuda.runtime.getDeviceProperties(index)
+    backend = CudaBackend(index, 1)
+    with backend.active():
+        free = backend.free_bytes()
+    capability = f"{properties['major']}.{properties['minor']}"
+    return f"{properties['name'].decode()}, compute capability {capability}, {free / 2**30:.1f} GiB free"

@@ -1,0 +1,96 @@
+"""The kernels outside the level loop: flagging sorted columns, prediction, and boosting's passes."""
+
+import math
+
+import numpy as np
+
+from ..blocks import Block, array, integer, opener
+from ..records import MISSING, SAME
+from ..rules.boosting import draw_rows, open_boost, scale_weights, tally_errors
+from ..rules.descent import arrive, open_descent, root_for, row_start
+from ..rules.lanes import add, lane, lane_sum, n_lanes
+from ..rules.routing import step_down
+from .warp import device, kernel, thread_index, warp_index
+
+
+class Sorting(Block):
+    """Some columns of a table, and the arrays of `Table` for them."""
+
+    n_rows = integer()
+    n_variables = integer()
+    x = array(np.float64)
+    ranked = array(np.int64)  # the rows in order, NaN last
+    order = array(np.int32)
+    n_gaps = array(np.int64)
+    n_values = array(np.int64)
+
+
+open_sorting = opener(Sorting)
+
+
+@device
+def _find_stretch(n_rows: int, size: int) -> tuple[int, int, int]:
+    """This warp's line of a line x row array, and its range of rows."""
+    line, stretch = divmod(warp_index(), (n_rows + size - 1) // size)
+    return line, stretch * size, min((stretch + 1) * size, n_rows)
+
+
+@kernel
+def flag_entries(address: int, size: int) -> None:
+    sorting = open_sorting(address)
+    variable, start, stop = _find_stretch(sorting.n_rows, size)
+    if variable >= sorting.n_variables:
+        return
+    first = variable * sorting.n_rows
+    x, ranked, n_gaps, n_values = sorting.x[first:], sorting.ranked[first:], 0, 0
+    for position in range(start + lane(), stop, n_lanes()):
+        value, previous = x[ranked[position]], x[ranked[max(position - 1, 0)]]
+        missing = math.isnan(value)
+        same = position > 0 and (value == previous or math.isnan(previous))
+        sorting.order[first + position] = ranked[position] | SAME * same | MISSING * missing
+        n_gaps, n_values = n_gaps + missing, n_values + (not same and not missing)
+    n_gaps, n_values = lane_sum(n_gaps), lane_sum(n_values)
+    if lane() == 0:
+        add(sorting.n_gaps, variable, n_gaps)
+        add(sorting.n_values, variable, n_values)
+
+
+@kernel
+def descend_rows(address: int) -> None:
+    """A thread takes a row through all trees, so that its votes add up in their order."""
+    descent, index = open_descent(address), thread_index()
+    if index >= descent.n_rows:
+        return
+    nodes, start = descent.nodes, row_start(descent, index)
+    for tree in range(descent.n_trees):
+        node, above = root_for(descent, tree, index), -1
+        while node != above and nodes[node].left >= 0:
+            above = node
+            node = step_down(
+                nodes, descent.splits, descent.sides, node, descent.x, start, descent.variable_stride
+            )
+        arrive(descent, tree, index, node)
+
+
+@kernel
+def scale_run_weights(address: int, size: int) -> None:
+    boost = open_boost(address)
+    run, start, stop = _find_stretch(boost.n_rows, size)
+    if run < boost.n_runs:
+        scale_weights(boost, run, start, stop)
+
+
+@kernel
+def draw_run_rows(address: int, size: int) -> None:
+    boost = open_boost(address)
+    run, start, stop = _find_stretch(boost.n_rows, size)
+    if run < boost.n_runs:
+        draw_rows(boost, run, start, stop)
+
+
+@kernel
+def tally_run_errors(address: int, descent_address: int, size: int) -> None:
+    boost = open_boost(address)
+    run, start, stop = _find_stretch(boost.n_rows, size)
+    if run < boost.n_runs:
+        tally_errors(boost, open_descent(descent_address), run, start, stop)

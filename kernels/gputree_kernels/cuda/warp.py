@@ -1,0 +1,158 @@
+"""The one module that imports `cuda`: how kernels are declared, and what rules mean on a warp."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import config, cuda
+
+from ..blocks import Array, atomic
+from ..compiling import RULES, Function, cached
+from ..rules import lanes
+
+WARP = 1 if config.ENABLE_CUDASIM else 32  # the simulator has no warp operations
+_ALL = 0xFFFFFFFF
+
+KERNELS: list[Any] = []
+
+_add, _max = atomic("add", "monotonic"), atomic("max", "monotonic")
+_registered = 0
+
+
+def device(function: Function) -> Function:
+    """A function that only kernels call."""
+    return cuda.jit(device=True)(function)
+
+
+def kernel(function: Callable[..., None]) -> Any:
+    """A kernel. All its arguments are integers, the first being the address of a block."""
+    global _registered
+    for rule in RULES[_registered:]:
+        _compile_as(rule, rule)
+    _registered = len(RULES)
+    KERNELS.append(cuda.jit(function) if config.ENABLE_CUDASIM else cached(cuda.jit(function)))
+    return KERNELS[-1]
+
+
+def select_device(index: int) -> Any:
+    """A context in which this thread launches on one GPU."""
+    return cuda.gpus[index]
+
+
+def _compile_as(function: Callable[..., Any], body: Callable[..., Any]) -> None:
+    if not config.ENABLE_CUDASIM:
+        from numba.cuda.extending import overload
+
+        overload(function, strict=False)(lambda *_: body)
+
+
+def _replaces(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], None]:
+    return lambda body: _compile_as(function, body)
+
+
+@device
+def thread_index() -> int:
+    return np.int64(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
+
+
+@device
+def warp_index() -> int:
+    return thread_index() // WARP
+
+
+@device
+def n_warps() -> int:
+    return np.int64(cuda.gridDim.x) * cuda.blockDim.x // WARP
+
+
+@device
+def arrives_last(words: Array, index: int, n_expected: int) -> bool:
+    """Count this warp as done. The last to arrive sees what the others wrote, and resets the count.
+
+    This lets the last warp finish a node in the same launch. No warp ever waits.
+    """
+    cuda.threadfence()
+    lanes.sync_lanes()
+    n_before = lanes.add(words, index, 1) if lanes.lane() == 0 else 0
+    if lanes.from_first_lane(n_before) + 1 < n_expected:
+        return False
+    if lanes.lane() == 0:
+        cuda.threadfence()
+        words[index] = 0
+    lanes.sync_lanes()
+    cuda.threadfence()
+    return True
+
+
+@_replaces(lanes.lane)
+def _() -> Any:
+    return np.int64(cuda.laneid)
+
+
+@_replaces(lanes.n_lanes)
+def _() -> int:
+    return WARP
+
+
+@_replaces(lanes.sync_lanes)
+def _() -> None:
+    cuda.syncwarp(_ALL)
+
+
+@_replaces(lanes.from_first_lane)
+def _(value: int) -> int:
+    return cuda.shfl_sync(_ALL, np.int64(value), 0)
+
+
+@_replaces(lanes.lane_sum)
+def _(value: int) -> int:
+    for step in range(5):
+        value += cuda.shfl_xor_sync(_ALL, np.int64(value), 1 << step)
+    return value
+
+
+@_replaces(lanes.lane_max)
+def _(value: int) -> int:
+    for step in range(5):
+        value = max(value, cuda.shfl_xor_sync(_ALL, np.int64(value), 1 << step))
+    return value
+
+
+@_replaces(lanes.lane_scan)
+def _(value: int) -> tuple[int, int]:
+    running = value + 0
+    for step in range(5):
+        earlier = cuda.shfl_up_sync(_ALL, running, 1 << step)
+        running += earlier if cuda.laneid >= 1 << step else 0
+    return running - value, cuda.shfl_sync(_ALL, running, WARP - 1)
+
+
+@_replaces(lanes.lane_bits)
+def _(flag: bool) -> Any:
+    return np.int64(np.uint32(cuda.ballot_sync(_ALL, flag)))  # the ballot itself is signed
+
+
+@_replaces(lanes.lane_rank)
+def _(flag: bool) -> tuple[Any, Any]:
+    bits = np.uint32(cuda.ballot_sync(_ALL, flag))
+    return np.int64(cuda.popc(np.uint32(bits & cuda.lanemask_lt()))), np.int64(cuda.popc(bits))
+
+
+@_replaces(lanes.add)
+def _(words: Array, index: int, value: int) -> int:
+    return _add(words, index, value)
+
+
+@_replaces(lanes.claim)
+def _(words: Array, index: int, value: int) -> int:
+    return _add(words, index, value)
+
+
+@_replaces(lanes.raise_to)
+def _(words: Array, index: int, value: int) -> None:
+    _max(words, index, value)
+
+
+@_replaces(lanes.product)
+def _(a: float, b: float) -> float:
+    return cuda.libdevice.dmul_rn(a, b)
