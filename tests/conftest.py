@@ -1,0 +1,17 @@
+import pytest
+
+from gputree.engine.devices import gpu_problem
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail, rather than skip, if there is no GPU")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (problem := gpu_problem(0)):
+        (pytest.fail if item.config.getoption("--require-gpu") else pytest.skip)(problem)
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param

@@ -1,0 +1,66 @@
+"""Run under NUMBA_ENABLE_CUDASIM=1: the real kernels, interpreted, must give the CPU's results.
+
+NumPy stands in for CuPy, so every index is checked against its array. A warp is one lane.
+"""
+
+import contextlib
+import sys
+import types
+import warnings
+
+import numpy as np
+
+cupy = sys.modules["cupy"] = types.ModuleType("cupy")
+cupy.zeros, cupy.argsort, cupy.cumsum = np.zeros, np.argsort, np.cumsum
+
+
+def main():
+    import gputree
+    from compare import assert_same_tree
+    from gputree.engine import devices
+    from gputree_kernels.cpu.backend import CpuBackend
+    from gputree_kernels.cuda import backend, partition, passes, rows, search, warp
+    from tables import random_table, random_weights
+
+    launched = set()
+
+    class Simulated(backend.CudaBackend):
+        tile_size, warps_per_block, least_blocks = 8, 1, 1
+        empty, write, download = CpuBackend.empty, CpuBackend.write, CpuBackend.download
+
+        def upload(self, array):
+            return array.flatten()
+
+        def active(self):
+            return contextlib.nullcontext()
+
+        def publish(self, block):
+            return block
+
+        def launch(self, kernel, *arguments):
+            launched.add(kernel)
+            super().launch(kernel, *arguments)
+
+    for module in (partition, passes, rows, search):
+        for name in vars(module):
+            if name.startswith("open_"):
+                setattr(module, name, lambda block: block)
+    backend.CudaBackend, devices.gpu_problem = Simulated, lambda index: None
+    warnings.simplefilter("ignore")  # NumPy's scalars report the wrap-around that running totals rely on
+
+    for seed, method in enumerate(["anova", "class", "poisson"]):
+        formula, table = random_table(seed, 26, method, n_numeric=2, n_factors=1, n_booleans=0)
+        weights = random_weights(seed, 26, "zeros") if seed else None
+        options = {"weights": weights, "minsplit": 4, "maxdepth": 2, "xval": 2}
+        fits = [gputree.rpart(formula, table, device=device, **options) for device in ("cuda", "cpu")]
+        assert len(fits[0].frame) > 3
+        assert_same_tree(*fits)
+    formula, table = random_table(5, 20, "class", n_numeric=2, n_factors=0, n_booleans=0)
+    options = {"mfinal": 2, "maxdepth": 1, "minsplit": 4}
+    models = [gputree.boosting(formula, table, device=device, **options) for device in ("cuda", "cpu")]
+    np.testing.assert_array_equal(models[0].weights, models[1].weights)
+    assert launched == set(warp.KERNELS)
+
+
+if __name__ == "__main__":
+    main()
