@@ -1,22 +1,42 @@
 """The public face of a fitted tree."""
 
-from functools import cached_property
-from typing import Any
+import os
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from typing import Any, Self
 
 import pandas as pd
 
-from gputree.tree import tables
+from gputree import checks
+from gputree.tree import notebook, prediction, pruning, rules, summary, survival, tables, text
 from gputree.tree.state import State
 
 
 class Tree:
-    """A fitted tree. It never changes: pruning returns a new one."""
+    """A fitted tree. It never changes: pruning returns a new one, and every table is the caller's copy.
+
+    It keeps its training rows until it is saved or pickled. `where`, `residuals`, `xpred`, the survival
+    curves and `predict()` without data need them.
+    """
 
     def __init__(self, state: State) -> None:
         self._state = state
+        self._tables: dict[Callable[[State], Any], Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._state,)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return type(self)(self._state)  # a copy keeps the training rows, which pickling would drop
+
+    def _table(self, make: Callable[[State], Any]) -> Any:
+        if make not in self._tables:
+            self._tables[make] = make(self._state)
+        return self._tables[make].copy()
 
     @property
     def method(self) -> str:
+        """One of "anova", "class", "poisson", "exp" and "user"."""
         return self._state.criterion.name
 
     @property
@@ -24,30 +44,147 @@ class Tree:
         """Where it was fitted."""
         return self._state.device
 
-    @cached_property
-    def frame(self) -> pd.DataFrame:
-        """A row per node, in preorder."""
-        return tables.frame(self._state)
+    @property
+    def classes(self) -> list[Any]:
+        """The labels of the classes, in level order; empty for other methods."""
+        return list(self._state.schema.classes)
 
-    @cached_property
+    @property
+    def frame(self) -> pd.DataFrame:
+        """A row per node, in preorder, indexed by node number."""
+        return self._table(tables.frame)
+
+    @property
     def splits(self) -> pd.DataFrame:
         """Each inner node's primary split, competitors and surrogates."""
-        return tables.splits(self._state)
+        return self._table(tables.splits)
 
-    @cached_property
+    @property
     def cptable(self) -> pd.DataFrame:
         """The nested prunings, with errors relative to the root's."""
-        return tables.cptable(self._state)
+        return self._table(tables.cptable)
 
-    @cached_property
+    @property
     def variable_importance(self) -> pd.Series:
-        return tables.importance(self._state)
+        """The improvement that each variable earned as a primary split or a surrogate, largest first."""
+        return self._table(tables.importance)
 
-    @cached_property
+    @property
     def where(self) -> pd.Series:
         """The node in which each training row ends."""
+        self._state.require_training("where")
         return self.predict(type="node")
 
     def predict(self, data: Any = None, type: str | None = None) -> Any:
-        ends, index = self._state.find_ends(data)
-        return pd.Series((self._state.numbers if type == "node" else tables.values(self._state))[ends], index)
+        """A prediction for each row of `data`, or of the training rows, with their index.
+
+        type: "class" (labels; the default for classes), "prob" (a column per class), "vector" (values,
+        rates, or class numbers from 1; the default otherwise), "matrix" (the value and the method's own
+        columns of `frame`) or "node". Columns are matched by name, and levels by label.
+        """
+        return prediction.predict(self._state, data, type)
+
+    def residuals(self, type: str = "usual") -> pd.Series:
+        """Of the training rows: "usual", "pearson" or "deviance"."""
+        return prediction.residuals(self._state, type)
+
+    def xpred(self, cp: Any = None, xval: Any = None) -> pd.DataFrame:
+        """Cross-validated predictions: a row per training row, and a column per value of `cp`.
+
+        By default the folds are the fit's own, and the columns are those behind `cptable`'s xerror.
+        """
+        return prediction.held_out(self._state, cp, xval)
+
+    def prune(self, cp: float | str) -> "Tree":
+        """Without the splits whose complexity is at most `cp`.
+
+        "min" takes the tree with the least xerror, and "1se" the smallest within one xstd of that.
+        """
+        return Tree(pruning.prune(self._state, cp))
+
+    def snip(self, nodes: int | Iterable[int]) -> "Tree":
+        """With these nodes as leaves. Its cp table has no xerror."""
+        return Tree(pruning.snip(self._state, self._state.locate(nodes)))
+
+    def weakest_links(self) -> pd.DataFrame:
+        """Breiman's sequence, from this tree to its root.
+
+        Each row has the `node` snipped to reach it, the risk `alpha` that this added per split and
+        unit of weight, and the tree's `nsplit` and `risk`.
+        """
+        return self._table(pruning.weakest_links)
+
+    def prune_on(self, test: Any, y: Any = None) -> "Tree":
+        """The tree of `weakest_links` with the least error plus standard error on a test table.
+
+        `y` is the test response, for a tree that was fitted as (X, y).
+        """
+        return Tree(pruning.prune_on(self._state, test, y))
+
+    def path(self, nodes: int | Iterable[int]) -> dict[int, list[str]]:
+        """For each node, the branch labels from "root" down to it."""
+        return text.paths(self._state, nodes)
+
+    def rules(self, missing: bool | None = None) -> pd.DataFrame:
+        """A row per leaf: `node`, `prediction`, `n`, and a `rule` that `DataFrame.query` can evaluate.
+
+        A rule spells out what happens to missing values where the training rows had some. With
+        missing=True it does so at every split, and with missing=False at none.
+        """
+        return rules.table(self._state, None if missing is None else checks.flag("missing", missing))
+
+    def survival(self) -> pd.DataFrame:
+        """Each leaf's Kaplan-Meier curve: `node`, `time`, `at_risk`, `events` and `survival`."""
+        return self._table(survival.curves)
+
+    def median_survival(self) -> pd.Series:
+        """The time at which each leaf's curve falls to one half; NaN if it never does."""
+        return self._table(survival.medians)
+
+    def __repr__(self) -> str:
+        return text.listing(self._state)
+
+    def _repr_html_(self) -> str:
+        return notebook.html(self._state)
+
+    def printcp(self) -> str:
+        """The cp table as rpart prints it."""
+        return text.cp_report(self._state)
+
+    def summary(self, cp: float = 0) -> str:
+        """rpart's description of every node, down to the splits whose complexity exceeds `cp`."""
+        return summary.summary(self._state, checks.number("cp", cp))
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """Draw the tree. Like the other plots, it returns Matplotlib axes."""
+        return _plots().plot_tree(self._state, ax, **options)
+
+    def plotcp(self, ax: Any = None) -> Any:
+        """Cross-validated error against cp, with the 1-SE line."""
+        return _plots().plot_cp(self._state, ax)
+
+    def plot_rsq(self, ax: Any = None) -> Any:
+        """Apparent and cross-validated R-squared against the number of splits."""
+        return _plots().plot_rsq(self._state, ax)
+
+    def plot_meanvar(self, ax: Any = None) -> Any:
+        """Each leaf's variance against its mean."""
+        return _plots().plot_meanvar(self._state, ax)
+
+    def plot_importance(self, ax: Any = None, **options: Any) -> Any:
+        """A bar for each entry of `variable_importance`."""
+        return _plots().plot_importance(self.variable_importance, ax, **options)
+
+    def plot_survival(self, ax: Any = None) -> Any:
+        """Each leaf's Kaplan-Meier curve."""
+        return _plots().plot_survival(self.survival(), ax)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the tree, without its training rows, for `gputree.load`."""
+        from gputree.tree.files import save_tree
+
+        save_tree(self._state, path)
+
+
+def _plots() -> Any:
+    return import_module("gputree.tree.plots")

@@ -1,10 +1,14 @@
 """Everything that a fitted tree knows. The other modules here are views of it."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from gputree import checks
 from gputree.data.design import Design
 from gputree.data.schema import Schema
 from gputree.engine import forest
@@ -13,6 +17,9 @@ from gputree.engine.devices import Resources
 from gputree.engine.validation import Request
 from gputree.methods import Criterion
 from gputree_kernels.inputs import Trees
+from gputree_kernels.records import NODE, SPLIT
+
+FEWEST_DIGITS, EXACT_DIGITS = 4, 17  # of a printed cut
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +36,22 @@ class Training:
         """The tree's rows among the design's, or None for all."""
         return None if self.request.members is None else self.request.members.nonzero()[0]
 
+    @property
+    def selection(self) -> np.ndarray | slice:
+        """The same rows, as an index for arrays."""
+        return slice(None) if self.request.members is None else self.request.members
+
+    @property
+    def index(self) -> pd.Index:
+        return self.design.index[self.selection]
+
 
 @dataclass(frozen=True, eq=False)
 class State:
     """`trees` holds one tree in preorder, with unscaled complexities.
 
     `cptable` has the columns CP, nsplit and rel_error, then xerror and xstd if there were folds.
+    `known_digits` stands in for the rows in a pickle or a file: it is what `cut_digits` was.
     """
 
     trees: Trees
@@ -45,6 +62,11 @@ class State:
     device: str
     n_dropped: int
     training: Training | None = None
+    known_digits: np.ndarray | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rest = self.schema, self.criterion, self.control, self.cptable, self.device, self.n_dropped
+        return State, (PickledTrees(self.trees), *rest, None, self.cut_digits)
 
     @cached_property
     def numbers(self) -> np.ndarray:
@@ -78,23 +100,110 @@ class State:
         ranks = np.arange(len(owners)) - owners["first_split"]
         return (ranks > 0).astype(np.intp) + (ranks > owners["n_compete"])
 
+    @cached_property
+    def subtree_stops(self) -> np.ndarray:
+        """For each node, the position after its last descendant."""
+        right = self.trees.nodes["right"]
+        last = np.arange(len(right))
+        while (inner := right[last] >= 0).any():
+            last[inner] = right[last[inner]]
+        return last + 1
+
+    @cached_property
+    def cut_digits(self) -> np.ndarray:
+        """For each split, as int8, the significant digits at which its cut still divides its node's rows.
+
+        With neither the rows nor `known_digits`, they are those that give the cut exactly.
+        """
+        if self.known_digits is not None:
+            return self.known_digits
+        nodes, splits = self.trees.nodes, self.trees.splits
+        digits = np.full(len(splits), FEWEST_DIGITS, np.int8)
+        cuts, variables = splits["cut"].tolist(), splits["variable"].tolist()
+        inner = np.flatnonzero(nodes["left"] >= 0)
+        stops = nodes["first_split"] + 1 + nodes["n_compete"] + nodes["n_surrogate"]
+        for node, rows in self.rows_by_node(inner) if self.training else ((node, None) for node in inner):
+            for split in range(nodes["first_split"][node], stops[node]):
+                cut, variable = cuts[split], variables[split]
+                if not self.schema.variables[variable].levels and _shortened(cut, FEWEST_DIGITS) != cut:
+                    values = self.training.design.x[variable][rows] if self.training else None
+                    digits[split] = _digits_to_divide(cut, values)
+        return digits
+
+    def locate(self, nodes: int | Iterable[int]) -> np.ndarray:
+        """The positions of nodes that are given by number."""
+        given = nodes if isinstance(nodes, Iterable) and not isinstance(nodes, str) else [nodes]
+        numbers = [checks.whole("a node", number, 1, 2**62) for number in given]
+        positions = pd.Index(self.numbers).get_indexer(numbers)
+        if (positions < 0).any():
+            raise ValueError(f"the tree has no node {numbers[positions.argmin()]}")
+        return positions
+
     def require_training(self, purpose: str) -> Training:
         if self.training is None:
             raise ValueError(
-                f"{purpose} needs the training rows, which a saved tree or a tree of an ensemble does not keep"
+                f"{purpose} needs the training rows, which a saved or pickled tree "
+                "and a tree of an ensemble do not keep"
             )
         return self.training
 
-    def find_ends(self, data: object = None) -> tuple[np.ndarray, object]:
-        """The node, as a position, in which each row of `data` or of the training data ends; and their index."""
+    def encode(self, data: Any) -> tuple[np.ndarray, pd.Index]:
+        """A new table as variable x row, and its index. Only the columns that routing uses must exist."""
+        return self.schema.encode(data, needed_variables(self.trees))
+
+    def find_ends(self, data: Any = None) -> tuple[np.ndarray, pd.Index]:
+        """The position of the node in which each row of `data`, or training row, ends; and their index."""
         if data is None:
             training = self.require_training("predicting without data")
-            rows, index = training.rows, training.design.index
-            return forest.find_ends(self.trees, training.design.x, rows)[0], index if rows is None else index[
-                rows
-            ]
-        x, index = self.schema.encode(data, needed_variables(self.trees))
-        return forest.find_ends(self.trees, x)[0], index
+            x, rows, index = training.design.x, training.rows, training.index
+        else:
+            (x, index), rows = self.encode(data), None
+        return forest.find_ends(self.trees, x, rows)[0], index.copy()
+
+    def rows_by_node(self, positions: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Some nodes, each with the rows of the training design that reach it."""
+        ends, members = self.find_ends()[0], self.require_training("listing rows").rows
+        order = np.argsort(ends, kind="stable")
+        rows = order if members is None else members[order]
+        starts = np.searchsorted(ends[order], np.arange(len(self.trees.nodes) + 1))
+        for node in positions.tolist():
+            yield node, rows[starts[node] : starts[self.subtree_stops[node]]]
+
+
+def _shortened(cut: float, digits: int) -> float:
+    return float(f"{cut:.{digits}g}")
+
+
+def _digits_to_divide(cut: float, values: np.ndarray | None) -> int:
+    """The fewest digits from which on the printed cut has the same values below it as the cut."""
+    below, above = np.nextafter(cut, -np.inf), cut
+    if values is not None:
+        below = np.where(values < cut, values, -np.inf).max()
+        above = np.where(values >= cut, values, np.inf).min()
+    # No number of digits rounds further from the cut than a smaller one does.
+    room = min(cut - float(below), float(above) - cut)
+    for digits in range(FEWEST_DIGITS, EXACT_DIGITS):
+        if (shown := _shortened(cut, digits)) == cut or abs(shown - cut) < room:
+            return digits
+    return EXACT_DIGITS
+
+
+class PickledTrees:
+    """Pickle this in place of `Trees`, and `Trees` come back that compiled code takes at full speed.
+
+    An unpickled record array has a dtype object of its own, which Numba would analyse on every call.
+    """
+
+    def __init__(self, trees: Trees) -> None:
+        self.trees = trees
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore_trees, tuple(self.trees)
+
+
+def _restore_trees(*arrays: np.ndarray) -> Trees:
+    trees = Trees(*(np.require(array, requirements="CAW") for array in arrays))
+    return trees._replace(nodes=trees.nodes.view(NODE), splits=trees.splits.view(SPLIT))
 
 
 def needed_variables(trees: Trees) -> np.ndarray:
@@ -103,7 +212,6 @@ def needed_variables(trees: Trees) -> np.ndarray:
     variables, needed = trees.splits["variable"], np.zeros(len(trees.n_levels), bool)
     needed[variables[inner["first_split"]]] = True
     for rank in range(1, inner["n_fallback"].max(initial=0) + 1):
-        needed[variables[(inner["first_split"] + inner["n_compete"] + rank)[inner["n_fallback"] >= rank]]] = (
-            True
-        )
+        fallbacks = inner["first_split"] + inner["n_compete"] + rank
+        needed[variables[fallbacks[inner["n_fallback"] >= rank]]] = True
     return needed

@@ -61,15 +61,18 @@ def level_sides(state: State, split: Any) -> np.ndarray:
     return np.where(np.arange(n_levels) < split["cut"], split["low_side"], -split["low_side"])
 
 
+def levels_sent(state: State, split: Any, side: int) -> tuple[Any, ...]:
+    """The labels of the levels that a split sends to one side, in level order."""
+    levels = state.schema.variables[split["variable"]].levels
+    return tuple(levels[code] for code in np.flatnonzero(level_sides(state, split) == side))
+
+
 def splits(state: State) -> pd.DataFrame:
     records, variables = state.trees.splits, state.schema.variables
     on_factor = np.array([bool(variable.levels) for variable in variables])[records["variable"]]
     left = np.array([">=", "<"], object)[(records["low_side"] == LEFT).astype(np.intp)]
     for index in on_factor.nonzero()[0]:
-        levels = variables[records["variable"][index]].levels
-        left[index] = tuple(
-            levels[code] for code in np.flatnonzero(level_sides(state, records[index]) == LEFT)
-        )
+        left[index] = levels_sent(state, records[index], LEFT)
     columns = {
         "node": state.numbers[state.split_nodes],
         "role": ROLES[state.split_roles],
