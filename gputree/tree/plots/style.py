@@ -71,3 +71,8 @@ def colours(count: int) -> list[Any]:
         return list(PALETTE[:count])
     scale = require("matplotlib", "plot", "plotting").colormaps["turbo"]
     return [scale(0.05 + 0.9 * index / (count - 1)) for index in range(count)]
+
+
+def figure(value: float, digits: int = 3) -> str:
+    """A number to some significant digits, but with all those before the point."""
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"

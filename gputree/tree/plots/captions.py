@@ -1,0 +1,96 @@
+"""The words in a diagram: what each box says, and what each split asks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gputree.methods import Classes, Poisson
+from gputree.tree import tables
+from gputree.tree.plots.style import figure, plain
+from gputree.tree.state import State
+from gputree_kernels.records import LEFT, RIGHT
+
+_NAME, _LEVEL = 36, 24  # characters
+_MOST_LINES = 3
+_MOST_CLASSES = 5  # a box of a tree with more describes only the class that it predicts
+
+
+def box_lines(state: State, node: int, counts: bool, digits: int, narrow: bool) -> list[str]:
+    """The prediction, then the figures behind it."""
+    nodes, criterion = state.trees.nodes, state.criterion
+    record, totals = nodes[node], state.trees.totals[node]
+    if isinstance(criterion, Classes):
+        code = int(record["value"])
+        shares = criterion.probabilities(totals[None])[0]
+        shown = range(len(totals)) if _shows_all_classes(state, counts, narrow) else [code]
+        cells = [_count(totals[k]) if counts else f"{shares[k]:.2f}".removeprefix("0") for k in shown]
+        lines = [plain(state.schema.classes[code], _LEVEL), (" / " if counts else "  ").join(cells)]
+    else:
+        lines = [figure(record["value"], digits)]
+        if counts and isinstance(criterion, Poisson):
+            lines.append(f"{_count(totals[0])} event{'s' * int(totals[0] != 1)}")
+    share = record["weight"] / nodes["weight"][0]
+    size = [f"n = {record['n']:,}", "<1%" if share < 0.0095 else f"{share:.0%}"]
+    return lines + (size if narrow else [" · ".join(size)])
+
+
+def _count(weight: float) -> str:
+    return f"{weight:.0f}" if weight % 1 == 0 and weight < 1e15 else figure(weight, 3)
+
+
+def _shows_all_classes(state: State, counts: bool, narrow: bool) -> bool:
+    return len(state.schema.classes) <= (2 if narrow and not counts else _MOST_CLASSES)
+
+
+def key(state: State, counts: bool, narrow: bool) -> str:
+    """A line that says how to read a box."""
+    name, criterion = plain(state.schema.response_name, _NAME), state.criterion
+    if isinstance(criterion, Classes):
+        every = "class counts" if counts else "class probabilities"
+        own = "its count" if counts else "its probability"
+        parts = [f"predicted {name}", every if _shows_all_classes(state, counts, narrow) else own]
+    elif isinstance(criterion, Poisson):
+        parts = ["relative event rate" if criterion.name == "exp" else "event rate", *["events"] * counts]
+    else:
+        parts = [f"{'mean' if criterion.name == 'anova' else 'predicted'} {name}"]
+    return f"Boxes: {', '.join(parts)}, rows and share"
+
+
+def question_lines(state: State, node: int, digits: int, narrow: bool) -> list[str]:
+    """The condition under which a row goes left."""
+    split = state.trees.splits[state.trees.nodes["first_split"][node]]
+    variable, low = state.schema.variables[split["variable"]], split["low_side"] == LEFT
+    name, width = plain(variable.name, _NAME), 20 if narrow else 30
+    if variable.kind == "factor":
+        sides = tables.level_sides(state, split)
+        left, right = (
+            [variable.levels[code] for code in np.flatnonzero(sides == side)] for side in (LEFT, RIGHT)
+        )
+        lines, complete = _list_levels(f"{name} =", left, width)
+        others, others_complete = _list_levels(f"{name} ≠", right, width)
+        return others if others_complete and not complete else lines
+    if variable.kind == "ordered":
+        level = variable.levels[int(split["cut"]) + (not low)]
+        condition = f"{'≤' if low else '≥'} {plain(level, _LEVEL)}"
+    elif variable.kind == "boolean":
+        condition = f"= {not low}"
+    else:
+        condition = (
+            f"{'<' if low else '≥'} {variable.format_cut(split['cut']) or figure(split['cut'], digits)}"
+        )
+    return [f"{name} {condition}"] if len(name) + len(condition) < width else [name, condition]
+
+
+def _list_levels(start: str, levels: Sequence[Any], width: int) -> tuple[list[str], bool]:
+    """Levels wrapped over a few lines, and whether all of them fitted."""
+    lines = [start]
+    for index, level in enumerate(levels):
+        word = (plain(level, _LEVEL).strip() or '""') + "," * (index < len(levels) - 1)
+        if len(lines[-1]) + len(word) < width:
+            lines[-1] += f" {word}"
+        elif len(lines) < _MOST_LINES or index == len(levels) - 1:
+            lines.append(word)
+        else:
+            return [*lines, f"and {len(levels) - index:,} more"], False
+    return lines, True
