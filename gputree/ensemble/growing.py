@@ -58,10 +58,8 @@ class Validation:
 
         return should_stop
 
-    def errors(self, n_trees: int) -> np.ndarray | None:
-        """Ctrl-C can come between a tree and its score, which then repeats the one before."""
-        missed = self.missed + self.missed[-1:]
-        return np.array(missed[:n_trees]) / self._rows.weights.sum() if missed else None
+    def errors(self) -> np.ndarray:
+        return np.array(self.missed) / self._rows.weights.sum()
 
 
 @dataclass
@@ -92,14 +90,16 @@ class Job:
         return self.state
 
     def _keep(self, voters: Voters | None) -> None:
-        if voters is not None:
-            design, n_trees = self.training.design, len(voters.says)
-            errors = self.validation.errors(n_trees) if self.validation else None
-            settings, device = replace(self.settings, mfinal=n_trees), ", ".join(sorted(self._devices))
-            self.state = EnsembleState(
-                voters, design.schema, settings, device, design.n_dropped, self.training, self.columns,
-                self.given, errors,
-            )  # fmt: skip
+        design, errors = self.training.design, self.validation.errors() if self.validation else None
+        if voters is None or (errors is not None and not len(errors)):
+            return
+        if errors is not None and len(errors) < len(voters.says):  # Ctrl-C came before the last was scored
+            voters = voters.take(slice(len(errors)))
+        settings, device = replace(self.settings, mfinal=len(voters.says)), ", ".join(sorted(self._devices))
+        self.state = EnsembleState(
+            voters, design.schema, settings, device, design.n_dropped, self.training, self.columns,
+            self.given, errors,
+        )  # fmt: skip
 
     def _engine(self, n_trees: int, n_rounds: int) -> Engine:
         design, resources = self.training.design, self.training.resources

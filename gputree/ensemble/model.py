@@ -18,6 +18,7 @@ from gputree.ensemble.settings import MAX_TREES
 from gputree.ensemble.state import EnsembleState
 from gputree.ensemble.votes import shares
 from gputree.tree.model import Tree
+from gputree.tree.plots import plot_importance
 
 _COEFFICIENTS = {"breiman": "AdaBoost.M1 (Breiman)", "freund": "AdaBoost.M1 (Freund)", "zhu": "SAMME"}
 
@@ -238,7 +239,7 @@ class Ensemble:
         )
 
     def plot_importance(self, ax: Any = None) -> Any:
-        return plots.plot_importance(self.importance, ax)
+        return plot_importance(self.importance, ax)
 
     def plot_margins(self, data: Any = None, train: Any = None, ax: Any = None) -> Any:
         """The distribution of the margins, beside that of `train` if given. Either may be `(X, y)`."""
@@ -291,4 +292,4 @@ def run(job: Job, validation: Any = None, patience: Any = None) -> Ensemble:
     try:
         return Ensemble(job.run())
     except KeyboardInterrupt:
-        raise Interrupted(job.state and Ensemble(job.state)) from None
+        raise Interrupted(Ensemble(job.state) if job.state else None) from None

@@ -9,10 +9,6 @@ import pandas as pd
 from gputree.tree import plots
 
 
-def plot_importance(importance: pd.Series, ax: Any) -> Any:
-    return plots.plot_importance(importance, ax)
-
-
 def plot_margins(curves: Mapping[str, pd.Series], ax: Any) -> Any:
     """The empirical distribution function of each set of margins."""
     ax = plots.new_axes(ax)

@@ -163,8 +163,6 @@ class EnsembleState:
         """The training rows from the caller's table, which must be the very same."""
         known = self.origin.choice if isinstance(self.origin, Training) else self.columns
         choice = {name: known.get(name) if value is None else value for name, value in choice.items()}
-        if table is None:
-            return Training(self.design(), resources, choice)
         if (y is None) == (self.schema.response_term is None):
             raise ValueError("y goes with an ensemble that was fitted as (X, y), and with no other")
         source = (self.schema.formula, table) if y is None else (table, y)
