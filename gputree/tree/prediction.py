@@ -77,7 +77,7 @@ def held_out(state: State, cp: Any, xval: Any) -> pd.DataFrame:
     training = state.require_training("xpred")
     design, request, root_risk = training.design, training.request, state.trees.nodes["risk"][0]
     if cp is None:
-        cuts = _thresholds(state)
+        cuts = np.append(_thresholds(state), (1 + np.nan_to_num(state.cptable[0, 0])) / 2)
     else:
         cuts = np.array([checks.number("cp", each) for each in (cp if np.ndim(cp) else [cp])])
     if xval is not None or request.folds is None:
@@ -87,6 +87,10 @@ def held_out(state: State, cp: Any, xval: Any) -> pd.DataFrame:
         request = replace(request, folds=folds)
     engine = Engine(design, training.resources, request.control, request.criterion, len(request.shares))
     values = predict_held_out(engine, request, root_risk, cuts * (root_risk or 1))[training.selection]
+    if cp is None:  # R's xpred has a first threshold of its own, which names the column if it fits
+        if np.array_equal(values[:, 0], values[:, -1]):
+            cuts[0] = cuts[-1]
+        cuts, values = cuts[:-1], values[:, :-1]
     columns: Any = values.T
     if isinstance(state.criterion, Classes):
         columns = map(pd.Index(state.schema.classes).take, values.T.astype(np.intp))

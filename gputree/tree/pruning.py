@@ -43,7 +43,7 @@ def choose_row(table: np.ndarray, rule: str) -> int:
         return 0
     if table.shape[1] < 5:
         raise ValueError(
-            f"cp={rule!r} needs xerror, which this tree lacks: fit it with xval of 2 or more, or give a number"
+            f"cp={rule!r} needs xerror, which this tree lacks: fit it with xval, or give a number"
         )
     errors = table[:, 3]
     best = _first_least(errors)
@@ -149,8 +149,11 @@ def _read_test_response(state: State, test: Any, y: Any) -> tuple[np.ndarray, np
     rows = np.flatnonzero(~(gaps if response.offset is None else gaps | np.isnan(response.offset)))
     if not len(rows):
         raise ValueError(f"the test data has no row with the response {state.schema.response_name!r}")
-    if isinstance(criterion, Classes) and (unknown := observed[0][rows] < 0).any():
-        if unknown.all() or criterion.losses is not None or (criterion.ratios != 1).any():
+    if isinstance(criterion, Classes):
+        # An unknown class is an error for every tree alike, unless errors have prices.
+        unknown = observed[0][rows] < 0
+        priced = criterion.losses is not None or (criterion.ratios != 1).any()
+        if unknown.all() or (priced and unknown.any()):
             raise ValueError(
                 f"the test data's {state.schema.response_name!r} has a class that the tree has never seen, "
                 f"at position {rows[unknown.argmax()]}"
