@@ -25,7 +25,7 @@ def prune(state: State, cp: float | str) -> State:
         cp = float(table[row, 0])
     else:
         cp = checks.number("cp", cp)
-        row = np.count_nonzero(cptable.first_pruning(table[:-1, 0], np.array([cp])) == 0)
+        row = int(np.count_nonzero(cptable.first_pruning(table[:-1, 0], np.array([cp])) == 0))
     if row == len(table) - 1:
         return state
     table = table[: row + 1].copy()

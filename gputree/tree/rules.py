@@ -36,7 +36,7 @@ def table(state: State, missing: bool | None) -> pd.DataFrame:
         "node": state.numbers[leaves],
         "prediction": tables.values(state)[leaves],
         "n": nodes["n"][leaves],
-        "rule": [" and ".join(conditions[leaf].values()) or "True" for leaf in leaves],
+        "rule": [" and ".join(conditions[leaf].values()) or "True" for leaf in leaves.tolist()],
     }
     return pd.DataFrame(columns)
 

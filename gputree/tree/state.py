@@ -202,7 +202,7 @@ class PickledTrees:
 
 
 def _restore_trees(*arrays: np.ndarray) -> Trees:
-    trees = Trees(*(np.require(array, requirements="CAW") for array in arrays))
+    trees = Trees(*(np.require(array, requirements=["C", "A", "W"]) for array in arrays))
     return trees._replace(nodes=trees.nodes.view(NODE), splits=trees.splits.view(SPLIT))
 
 

@@ -22,7 +22,7 @@ def summary(state: State, cp: float) -> text.Text:
     listed = np.flatnonzero((nodes["parent"] < 0) | (complexity[nodes["parent"]] > cp))
     listed = listed[np.argsort(state.numbers[listed])]
     rules = _rule_texts(state)
-    for node, description in zip(listed, _descriptions(state, listed), strict=True):
+    for node, description in zip(listed.tolist(), _descriptions(state, listed), strict=True):
         inner = nodes["left"][node] >= 0
         heading = f"Node number {state.numbers[node]}: {nodes['n'][node]} observations"
         if inner and complexity[node] >= cp:
