@@ -8,6 +8,8 @@ from gputree.ensemble.model import Ensemble, Interrupted
 from gputree.loading import load
 from gputree.methods import Method
 from gputree.notices import GputreeWarning
+from gputree.search.grid import grid_search
+from gputree.search.result import Search
 from gputree.tree.fitting import rpart, rpart_batch
 from gputree.tree.model import Tree
 
@@ -20,12 +22,14 @@ __all__ = [
     "Interrupted",
     "MemoryBudgetError",
     "Method",
+    "Search",
     "Tree",
     "autoprune",
     "bagging",
     "bagging_cv",
     "boosting",
     "boosting_cv",
+    "grid_search",
     "load",
     "rpart",
     "rpart_batch",

@@ -1,0 +1,1 @@
+"""Cross-validating a grid of options."""

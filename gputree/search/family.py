@@ -1,0 +1,71 @@
+"""What a grid search asks of a kind of model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gputree.data.design import Design
+from gputree.engine.cluster import EngineFor
+from gputree.engine.devices import Resources
+from gputree.engine.progress import Progress
+from gputree.methods import PARAMETERS, Criterion, fit_criterion, method_name
+from gputree.search.cells import Cells
+from gputree.search.folds import Folds
+from gputree.search.metrics import Guesses, Metric
+
+# A group of cells and a fold: one tree, or one ensemble, to grow.
+Run = tuple[int, int]
+
+
+@dataclass(eq=False)
+class Family(ABC):
+    """A search's inputs. The cells of each of `groups` are all scored from one run per fold."""
+
+    design: Design
+    method: Any
+    criterion: Criterion  # the method with its default parameters, on all rows
+    cells: Cells
+    folds: Folds
+    metric: Metric
+    seed: int
+    given: dict[str, Any]  # `weights` and `subset` as they came, and as `xval` a column that holds folds
+    groups: list[np.ndarray] = field(init=False)
+    n_trees: np.ndarray = field(init=False)  # in a run of each group
+
+    name: ClassVar[str]
+    options: ClassVar[Collection[str]]
+
+    @classmethod
+    def method_name(cls, method: Any) -> str | None:
+        """The method to read the table for, or None if the response is to decide."""
+        return method_name(method)
+
+    def read_parameters(self) -> tuple[list[dict[str, Any]], np.ndarray]:
+        """The different sets of the method's parameters, checked; and each cell's position among them."""
+        sets, kinds = [], np.empty(self.cells.count, np.int64)
+        for kind, alike in enumerate(self.cells.group(self.cells.values.keys() - PARAMETERS)):
+            kinds[alike] = kind
+            sets.append(
+                {name: own for name, own in self.cells.options(alike[0]).items() if name in PARAMETERS}
+            )
+            fit_criterion(self.method, self.design, sets[-1], self.design.weights)
+        return sets, kinds
+
+    @abstractmethod
+    def __post_init__(self) -> None:
+        """Check every cell's options, and form the groups."""
+
+    @abstractmethod
+    def score(self, progress: Progress | None, engine_for: EngineFor, runs: Sequence[Run]) -> np.ndarray:
+        """A row (score, leaves) for each cell of each run, in order. Progress counts trees."""
+
+    @abstractmethod
+    def predict(self, cell: int, on_probabilities: bool, resources: Resources) -> list[Guesses]:
+        """For each fold, a cell's predictions for all of its rows."""
+
+    @abstractmethod
+    def refit(self, cell: int, resources: Resources) -> Any:
+        """A cell's model on all rows."""

@@ -1,0 +1,101 @@
+"""`grid_search`: from a table and a grid of options to cross-validated scores."""
+
+import os
+from collections.abc import Mapping, Sequence
+from copy import copy, deepcopy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from gputree import checks
+from gputree.data.design import prepare
+from gputree.engine.cluster import read_devices
+from gputree.engine.folds import check_seed
+from gputree.engine.growing import MemoryBudgetError
+from gputree.methods import Method, fit_criterion
+from gputree.search.cells import read_cells
+from gputree.search.checkpoint import Checkpoint
+from gputree.search.ensembles import BaggingFamily, BoostingFamily
+from gputree.search.family import Family
+from gputree.search.folds import read_folds
+from gputree.search.metrics import check_scorable, read_metric
+from gputree.search.result import Search
+from gputree.search.running import score_all
+from gputree.search.trees import TreeFamily
+from gputree.tree.fitting import named
+from gputree_kernels.cpu.backend import CpuBackend
+
+_FAMILIES: dict[str, type[Family]] = {
+    family.name: family for family in (TreeFamily, BoostingFamily, BaggingFamily)
+}
+_BYTES_PER_SCORE = 32  # a score and its leaves, and the copies made while summarising them
+_BYTES_PER_FOLD = 256
+_ALWAYS_AVAILABLE = 2**27
+
+
+def grid_search(
+    formula: Any,
+    data: Any,
+    grid: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+    *,
+    model: str = "rpart",
+    method: str | Method | None = None,
+    weights: Any = None,
+    subset: Any = None,
+    xval: Any = 10,
+    repeats: int = 1,
+    stratify: Any = None,
+    groups: Any = None,
+    metric: Any = None,
+    maximize: bool | None = None,
+    predict_type: str | None = None,
+    seed: int = 0,
+    checkpoint: str | os.PathLike[str] | None = None,
+    client: Any = None,
+    device: str | Sequence[str] = "auto",
+    threads: int | None = None,
+    memory: float | None = None,
+    progress: bool | str = "auto",
+    **options: Any,
+) -> Search:
+    """Cross-validate every combination of some options: `grid_search("y ~ .", table, {"cp": cps})`.
+
+    A cell's score on a fold is what fitting that cell on the other folds and scoring the fold gives.
+
+    grid: a list of values for each option, or a list of such dicts. Other keywords are fixed options.
+    model: "rpart", "boosting" or "bagging".
+    xval, repeats: a number of folds, drawn `repeats` times from `seed`; or labels, rows x repeats.
+    stratify: True, False, or labels to balance across folds. By default a class response is.
+    groups: labels; the rows of a group stay in one fold.
+    metric: "error", "mse", "deviance", "mae", "logloss", "auc", "risk" or a function (truth, predicted).
+    maximize, predict_type: for a function, whether higher is better, and "prob" to get probabilities.
+    checkpoint: a folder that keeps finished parts, so that the same call resumes.
+    client, device: a Dask client whose workers share the work, or a list of this machine's GPUs.
+
+    See docs/grids.md.
+    """
+    kind = _FAMILIES[checks.choice("model", model, _FAMILIES)]
+    cells, seed = read_cells(grid, options, kind.options), check_seed(seed)
+    places = read_devices(device, threads, memory, progress, client)
+    given, columns = {"weights": weights, "subset": subset}, named(xval, groups)
+    design = prepare(formula, data, method=kind.method_name(method), exclude=columns, **given)
+    given = deepcopy(given) | {"xval": next(iter(columns), None)}
+    check_size = partial(_check_size, cells.count, len(design.rows))
+    folds = read_folds(design, xval, repeats, stratify, groups, seed, check_size)
+    criterion = fit_criterion(method, design, {}, design.weights)
+    measure = read_metric(metric, maximize, predict_type, design, criterion)
+    check_scorable(measure, design, folds)
+    # A copy of a design lets go of the caller's table.
+    family = kind(copy(design), method, criterion, cells, folds, measure, seed, given)
+    saved = None if checkpoint is None else Checkpoint(checkpoint, family)
+    scores, leaves = score_all(family, places, client, saved)
+    return Search(family, replace(places[0], threads=threads, memory=memory), scores, leaves.mean(axis=1))
+
+
+def _check_size(n_cells: int, n_rows: int, n_repeats: int, n_folds: int) -> None:
+    needed = (_BYTES_PER_SCORE * n_cells + _BYTES_PER_FOLD) * n_folds + 4 * n_rows * n_repeats
+    if needed > _ALWAYS_AVAILABLE and needed > (free := CpuBackend(1).free_bytes()):
+        raise MemoryBudgetError(
+            f"scoring {n_cells:,} cells on {n_folds:,} folds needs {needed:,} bytes, "
+            f"but only {free:,} are free"
+        )

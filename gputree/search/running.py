@@ -1,0 +1,82 @@
+"""Scoring every cell on every fold, part by part, wherever the parts are to run."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gputree.engine.cluster import EngineFor, map_tasks
+from gputree.engine.devices import Resources
+from gputree.engine.progress import Progress
+from gputree.search.checkpoint import Checkpoint, Part
+from gputree.search.family import Family
+
+# Work is counted in values of the table, once for each tree. Scoring a cell counts as so many:
+_WORK_PER_CELL = 2**7
+_LEAST_WORK_PER_TREE = 2**15  # which bounds the trees, and with _WORK_PER_CELL the scores, in a part
+_WORK_PER_PART = 2**27
+_LEAST_PARTS = 64  # of work that is shared out or saved
+
+
+def score_all(
+    family: Family, places: list[Resources], client: Any, checkpoint: Checkpoint | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The score and the number of leaves, each cell x fold."""
+    shape = family.cells.count, len(family.folds)
+    scores, leaves = np.empty(shape), np.zeros(shape, np.int64)  # no leaves marks what is still to do
+
+    def enter(part: Part) -> None:
+        scores[part.cells, part.folds], leaves[part.cells, part.folds] = part.scores, part.leaves
+
+    for part in checkpoint.parts() if checkpoint else ():
+        enter(part)
+    sizes = np.array([len(group) for group in family.groups])
+    done = np.logical_and.reduceat((leaves > 0)[np.concatenate(family.groups)], np.cumsum(sizes) - sizes)
+    if checkpoint and done.any() and (family.metric.function or family.criterion.name == "user"):
+        _check_user_code(family, places[0], client, checkpoint, done, scores)
+
+    runs = np.argwhere(~done)
+    work = family.n_trees * max(family.design.x.size, _LEAST_WORK_PER_TREE) + _WORK_PER_CELL * sizes
+    divided = client is not None or checkpoint is not None or len(places) > 1
+    tasks = _divide(runs, work[runs[:, 0]], _LEAST_PARTS if divided else 1)
+    with Progress(places[0].progress, int(family.n_trees[runs[:, 0]].sum()), "tree") as progress:
+        function = partial(_score_part, family, progress if client is None else None)
+        for index, part in map_tasks(client, family.design, places, function, tasks) if tasks else ():
+            enter(part)
+            if checkpoint:
+                checkpoint.save(part)
+            if client is not None:
+                progress.advance(int(family.n_trees[tasks[index][:, 0]].sum()))
+    return scores, leaves
+
+
+def _divide(runs: np.ndarray, work: np.ndarray, least_parts: int) -> Sequence[np.ndarray]:
+    """Consecutive runs, in parts of about equal work."""
+    if not len(runs):
+        return []
+    ends = np.cumsum(work, dtype=np.float64)
+    numbers = (ends - work) // min(_WORK_PER_PART, ends[-1] / least_parts)
+    return np.split(runs, np.diff(numbers).nonzero()[0] + 1)
+
+
+def _score_part(family: Family, progress: Progress | None, engine_for: EngineFor, runs: np.ndarray) -> Part:
+    results = family.score(progress, engine_for, runs.tolist())
+    groups = [family.groups[group] for group in runs[:, 0].tolist()]
+    folds = np.repeat(runs[:, 1], [len(group) for group in groups])
+    return Part(np.concatenate(groups), folds, results[:, 0], results[:, 1])
+
+
+def _check_user_code(
+    family: Family,
+    place: Resources,
+    client: Any,
+    checkpoint: Checkpoint,
+    done: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """No fingerprint covers what a function does, so the first and last saved runs are done again."""
+    runs = np.unique(np.argwhere(done)[[0, -1]], axis=0)
+    for _, part in map_tasks(client, family.design, place, partial(_score_part, family, None), [runs]):
+        if not np.allclose(part.scores, scores[part.cells, part.folds], 1e-9, 0, equal_nan=True):
+            raise checkpoint.refusal("a metric or method that gave other scores")

@@ -1,0 +1,234 @@
+"""Grids of single trees.
+
+Cells that differ only in cp, minsplit and maxdepth share one tree per fold, grown as far as any of
+them allows. rpart's complexity pass, run with a cell's own controls, finds what a refit would keep.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gputree import checks
+from gputree.engine import cptable, forest
+from gputree.engine.cluster import EngineFor
+from gputree.engine.control import TREE_OPTIONS, Control, read_options
+from gputree.engine.devices import Resources
+from gputree.engine.growing import Engine
+from gputree.engine.plans import Plan
+from gputree.engine.progress import Progress
+from gputree.methods import Classes, Criterion, fit_criterion
+from gputree.notices import warn
+from gputree.search.family import Family, Run
+from gputree.search.metrics import Guesses, scored_rows
+from gputree.tree.fitting import _fit, why_unsplit
+from gputree.tree.model import Tree
+from gputree_kernels.heldout import score_controls
+from gputree_kernels.inputs import Trees
+from gputree_kernels.threads import map_threads, stretches
+
+_SHARING = {"cp", "minsplit", "minbucket", "maxdepth", "maxcompete"}
+# Nodes times cells in one compiled call: enough to repay a thread, and soon done after an interrupt.
+_STEPS_PER_CALL = 2**22
+
+
+class TreeFamily(Family):
+    name = "rpart"
+    options = TREE_OPTIONS
+
+    def __post_init__(self) -> None:
+        cells, variables = self.cells, self.design.schema.variables
+        if self.metric.is_risk:
+            for name in cells.values.keys() & {"prior", "loss", "xval_loss"}:
+                raise ValueError(
+                    f"metric 'risk' depends on {name}, so it cannot compare the values of {name}"
+                )
+
+        def read(name: str, *fields: str) -> np.ndarray:
+            def read_value(value: Any) -> list[int]:
+                control, _ = read_options({name: value}, variables)
+                return [value is not None, *(getattr(control, field) for field in fields)]
+
+            return cells.read(name, read_value).T
+
+        read("maxcompete")
+        # Each of the two sizes follows from the other unless it is given itself.
+        has_split, own_split, implied_bucket = read("minsplit", "minsplit", "minbucket")
+        has_bucket, implied_split, own_bucket = read("minbucket", "minsplit", "minbucket")
+        minsplit = np.where(has_split, own_split, implied_split)
+        minbucket = np.where(has_bucket, own_bucket, implied_bucket)
+        cp = cells.read("cp", lambda value: Control.cp if value is None else checks.number("cp", value))
+        self.limits = np.column_stack([cp, minsplit, read("maxdepth", "maxdepth")[1]])
+
+        self.groups = cells.group(_SHARING, minbucket)
+        self.n_trees = np.ones(len(self.groups), np.int64)
+        self.parameters, self.kinds = self.read_parameters()
+        self.controls = [self._loosest(group) for group in self.groups]
+
+    def _loosest(self, group: np.ndarray) -> Control:
+        control, _ = read_options(self.cells.options(group[0]), self.design.schema.variables)
+        cp, minsplit, maxdepth = self.limits[group].T
+        return replace(
+            control, cp=float(cp.min()), minsplit=int(minsplit.min()), maxdepth=int(maxdepth.max())
+        )
+
+    def _plans(self, wanted: Sequence[tuple[Control, int, int]]) -> list[Plan]:
+        """From controls, a cell with the right parameters, and a fold."""
+        shared: dict[str, Criterion] = {}
+
+        @cache
+        def fitted(kind: int, fold: int) -> Criterion:
+            design, members = self.design, ~self.folds.held_out(fold)
+            criterion = fit_criterion(self.method, design, self.parameters[kind], design.weights, members)
+            return shared.setdefault(json.dumps(criterion.state()), criterion)
+
+        return [
+            Plan(control, fitted(self.kinds[cell], fold), self.design.weights, *self.folds.marks(fold), True)
+            for control, cell, fold in wanted
+        ]
+
+    def score(self, progress: Progress | None, engine_for: EngineFor, runs: Sequence[Run]) -> np.ndarray:
+        plans = self._plans([(self.controls[group], self.groups[group][0], fold) for group, fold in runs])
+        engine = engine_for(plans[0].control, plans[0].criterion, len(self.groups) * len(self.folds))
+        rows = {fold: scored_rows(self.design, self.folds, fold) for fold in {fold for _, fold in runs}}
+        response, first = self.design.response, plans[0].criterion
+        common = None if first.own_response else first.observe(response)
+
+        def score_tree(tree: Trees, at: int, threads: int) -> np.ndarray:
+            (group, fold), criterion = runs[at], plans[at].criterion
+            observed = criterion.observe(response) if common is None else common
+            score = self._score_by_node if self.metric.is_sum else self._score_by_row
+            return score(tree, self.limits[self.groups[group]], criterion, observed, rows[fold], threads)
+
+        return np.concatenate(_grow_each(engine, plans, score_tree, progress))
+
+    def _score_by_node(
+        self,
+        tree: Trees,
+        limits: np.ndarray,
+        criterion: Criterion,
+        observed: np.ndarray,
+        rows: np.ndarray,
+        threads: int,
+    ) -> np.ndarray:
+        metric, weights = self.metric, self.design.weights
+        guesses = _guesses(tree, criterion, metric.on_probabilities)
+
+        def terms(visitors: np.ndarray, nodes: np.ndarray) -> list[np.ndarray]:
+            if metric.is_risk:
+                losses = criterion.loss(observed, visitors, tree, nodes)
+            else:
+                losses = metric.losses(observed, visitors, guesses, nodes)
+            return [losses if weights is None else losses * weights[visitors]]
+
+        by_node = cptable.sum_by_node(
+            tree, self.design.x, rows, np.zeros(len(rows), np.int64), terms, threads
+        )
+        scores = _sum_over_leaves(tree, limits, np.ascontiguousarray(by_node[:, :, 0]), threads)
+        scores[:, 0] /= len(rows) if weights is None else weights[rows].sum()
+        return scores
+
+    def _score_by_row(
+        self,
+        tree: Trees,
+        limits: np.ndarray,
+        criterion: Criterion,
+        observed: np.ndarray,
+        rows: np.ndarray,
+        threads: int,
+    ) -> np.ndarray:
+        # Cells that keep the same nodes are scored once. Two sums of random tags tell them apart.
+        tags = np.random.default_rng(0).random((2, len(tree.nodes), 2))
+        scores, second = (_sum_over_leaves(tree, limits, own, threads) for own in tags)
+        _, firsts, copies = np.unique(
+            scores[:, 0] + 1j * second[:, 0], return_index=True, return_inverse=True
+        )
+        distinct = [
+            self.metric.score(
+                self.design,
+                observed,
+                rows,
+                *self._route(tree, limits[first], criterion, rows, self.metric.on_probabilities),
+            )
+            for first in firsts
+        ]
+        scores[:, 0] = np.array(distinct)[copies]
+        return scores
+
+    def _route(
+        self, tree: Trees, limits: np.ndarray, criterion: Criterion, rows: np.ndarray, on_probabilities: bool
+    ) -> tuple[Guesses, np.ndarray]:
+        """What the nodes that a cell keeps predict, and the one in which each row ends."""
+        kept = forest.prune(tree, limits[0] * tree.nodes["risk"][:1], int(limits[1]), int(limits[2]))
+        return _guesses(kept, criterion, on_probabilities), forest.find_ends(
+            kept, self.design.x, rows, threads=1
+        )[0]
+
+    def predict(self, cell: int, on_probabilities: bool, resources: Resources) -> list[Guesses]:
+        control = self._loosest(np.array([cell]))
+        plans = self._plans([(control, cell, fold) for fold in range(len(self.folds))])
+
+        def predict_fold(tree: Trees, fold: int, _: int) -> Guesses:
+            rows = self.folds.held_out(fold).nonzero()[0]
+            guesses, ends = self._route(
+                tree, self.limits[cell], plans[fold].criterion, rows, on_probabilities
+            )
+            return Guesses(
+                guesses.values[ends], None if guesses.probabilities is None else guesses.probabilities[ends]
+            )
+
+        return _grow_each(
+            Engine(self.design, resources, control, plans[0].criterion, len(plans)), plans, predict_fold
+        )
+
+    def refit(self, cell: int, resources: Resources) -> Tree:
+        entry = self.cells.options(cell) | {"xval": self.folds.numbers[0], "seed": self.seed}
+        (state,) = _fit(self.design, self.method, [entry], resources)
+        if len(state.trees.nodes) == 1:
+            warn(f"the tree is only a root: {why_unsplit(state)}")
+        return Tree(state)
+
+
+def _grow_each(
+    engine: Engine,
+    plans: Sequence[Plan],
+    use: Callable[[Trees, int, int], Any],
+    progress: Progress | None = None,
+) -> list[Any]:
+    """`use(tree, position, threads)` of each tree. It is copied out, so no sum depends on its batch."""
+    backend = engine.backend
+    # On the CPU every thread finishes trees of its own.
+    spare = max(backend.threads // len(plans), 1) if backend.name == "cpu" else backend.threads
+
+    def finish(trees: Trees, part: range) -> list[Any]:
+        inner, complexity = trees.nodes["left"] >= 0, trees.nodes["complexity"].copy()
+
+        def use_one(at: int) -> Any:
+            builder = forest.ForestBuilder(trees)
+            builder.add(trees, trees.roots[at : at + 1], inner, complexity)
+            return use(builder.trees(), part[at], max(spare // len(part), 1))
+
+        return map_threads(use_one, range(len(part)), spare)
+
+    return [result for results in engine.grow(plans, finish, progress) for result in results]
+
+
+def _guesses(tree: Trees, criterion: Criterion, on_probabilities: bool) -> Guesses:
+    if on_probabilities and isinstance(criterion, Classes):
+        return Guesses(tree.nodes["value"], criterion.probabilities(tree.totals))
+    return Guesses(tree.nodes["value"])
+
+
+def _sum_over_leaves(tree: Trees, limits: np.ndarray, by_node: np.ndarray, threads: int) -> np.ndarray:
+    """For each cell, the total of `by_node` over the nodes that predict, and the number of leaves."""
+    nodes, sums = tree.nodes, np.empty((len(limits), 2))
+
+    def add(piece: range) -> None:
+        cells, scratch = slice(piece.start, piece.stop), (np.empty(len(nodes)), np.empty(len(nodes), bool))
+        score_controls(nodes, 0, limits[cells], by_node, *scratch, sums[cells])
+
+    map_threads(add, stretches(len(limits), max(_STEPS_PER_CALL // len(nodes), 1)), threads)
+    return sums
