@@ -1,6 +1,5 @@
 """`load`: a tree or an ensemble from a model file."""
 
-import importlib
 import os
 from typing import Any
 
@@ -12,10 +11,9 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     A truncated, damaged, foreign or newer file raises ValueError.
     """
+    from gputree.ensemble.files import from_saved
     from gputree.tree import files
 
     saved = files.read_model(path)
     with files.naming(path):
-        if saved.kind == "tree":
-            return Tree(files.tree_from_saved(saved))
-        return importlib.import_module("gputree.ensemble.files").from_saved(saved)
+        return Tree(files.tree_from_saved(saved)) if saved.kind == "tree" else from_saved(saved)

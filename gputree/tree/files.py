@@ -13,7 +13,7 @@ from gputree.methods import CRITERIA, Criterion
 from gputree.tree import integrity
 from gputree.tree.archive import DamageError, FilePath, read_archive, write_archive
 from gputree.tree.integrity import require
-from gputree.tree.state import State
+from gputree.tree.state import EXACT_DIGITS, State
 from gputree_kernels.inputs import Trees
 from gputree_kernels.records import NODE, SPLIT
 
@@ -142,7 +142,8 @@ def _take_trees(arrays: dict[str, np.ndarray], schema: Schema) -> Trees:
 
 
 def save_tree(state: State, path: FilePath) -> None:
-    header, arrays = {"device": state.device, "n_dropped": int(state.n_dropped)}, {"cptable": state.cptable}
+    header = {"device": state.device, "n_dropped": int(state.n_dropped)}
+    arrays = {"cptable": state.cptable, "cut_digits": state.cut_digits}
     write_model(path, "tree", state.trees, state.schema, state.criterion, state.control, header, arrays)
 
 
@@ -154,6 +155,9 @@ def tree_from_saved(saved: Saved) -> State:
     )
     require("header", header["device"].isprintable(), 0 <= header["n_dropped"] < 2**63)
     require("number of trees", len(trees.roots) == 1)
-    require("names of arrays", saved.arrays.keys() == {"cptable"})
-    integrity.check_cptable(saved.arrays["cptable"], len(trees.nodes) // 2)
-    return State(trees, saved.schema, saved.criterion, saved.control, saved.arrays["cptable"], **header)
+    require("names of arrays", saved.arrays.keys() == {"cptable", "cut_digits"})
+    table, digits = saved.arrays["cptable"], saved.arrays["cut_digits"]
+    integrity.check_cptable(table, len(trees.nodes) // 2)
+    require("digits of cuts", digits.dtype == np.int8, digits.shape == trees.splits.shape)
+    require("digits of cuts", digits > 0, digits <= EXACT_DIGITS)
+    return State(trees, saved.schema, saved.criterion, saved.control, table, **header, known_digits=digits)

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from gputree.methods import Classes, Poisson
-from gputree.tree import tables
+from gputree.tree import tables, text
 from gputree.tree.plots.style import figure, plain
 from gputree.tree.state import State
 from gputree_kernels.records import LEFT, RIGHT
@@ -31,12 +29,13 @@ def box_lines(state: State, node: int, counts: bool, digits: int, narrow: bool) 
         if counts and isinstance(criterion, Poisson):
             lines.append(f"{_count(totals[0])} event{'s' * int(totals[0] != 1)}")
     share = record["weight"] / nodes["weight"][0]
-    size = [f"n = {record['n']:,}", "<1%" if share < 0.0095 else f"{share:.0%}"]
+    percent = "<1%" if share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+    size = [f"n = {record['n']:,}", percent]
     return lines + (size if narrow else [" · ".join(size)])
 
 
 def _count(weight: float) -> str:
-    return f"{weight:.0f}" if weight % 1 == 0 and weight < 1e15 else figure(weight, 3)
+    return f"{weight:,.0f}" if weight % 1 == 0 and weight < 1e15 else figure(weight, 3)
 
 
 def _shows_all_classes(state: State, counts: bool, narrow: bool) -> bool:
@@ -59,14 +58,12 @@ def key(state: State, counts: bool, narrow: bool) -> str:
 
 def question_lines(state: State, node: int, digits: int, narrow: bool) -> list[str]:
     """The condition under which a row goes left."""
-    split = state.trees.splits[state.trees.nodes["first_split"][node]]
+    position = state.trees.nodes["first_split"][node]
+    split = state.trees.splits[position]
     variable, low = state.schema.variables[split["variable"]], split["low_side"] == LEFT
     name, width = plain(variable.name, _NAME), 20 if narrow else 30
     if variable.kind == "factor":
-        sides = tables.level_sides(state, split)
-        left, right = (
-            [variable.levels[code] for code in np.flatnonzero(sides == side)] for side in (LEFT, RIGHT)
-        )
+        left, right = (tables.levels_sent(state, split, side) for side in (LEFT, RIGHT))
         lines, complete = _list_levels(f"{name} =", left, width)
         others, others_complete = _list_levels(f"{name} ≠", right, width)
         return others if others_complete and not complete else lines
@@ -76,9 +73,9 @@ def question_lines(state: State, node: int, digits: int, narrow: bool) -> list[s
     elif variable.kind == "boolean":
         condition = f"= {not low}"
     else:
-        condition = (
-            f"{'<' if low else '≥'} {variable.format_cut(split['cut']) or figure(split['cut'], digits)}"
-        )
+        # As in the printed tree, a cut has the digits that it needs to divide the rows.
+        whole = len(f"{abs(split['cut']):.0f}") if abs(split["cut"]) < 1e9 else 0
+        condition = f"{'<' if low else '≥'} {text.cut_text(state, position, max(digits, whole))}"
     return [f"{name} {condition}"] if len(name) + len(condition) < width else [name, condition]
 
 

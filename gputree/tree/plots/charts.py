@@ -14,7 +14,6 @@ from gputree.notices import require, warn
 from gputree.tree.plots.style import (
     ACCENT,
     CONTRAST,
-    INK,
     LITERAL,
     MUTED,
     PALETTE,
@@ -24,12 +23,13 @@ from gputree.tree.plots.style import (
     plain,
     style_axes,
 )
+from gputree.tree.pruning import choose_row
 from gputree.tree.state import State
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_TICKS = 9
+_TICK_INCHES = 0.7
 _MOST_MARKERS = 40
 _DASHES = ("-", "--", ":", "-.")
 
@@ -57,8 +57,11 @@ def _curve(ax: Axes, x: np.ndarray, y: np.ndarray, colour: str, spread: np.ndarr
     return ax.plot(x, y, color=colour, linewidth=1.5, marker="o" * few, markersize=4.5)[0]
 
 
-def _note(ax: Axes, text: str) -> None:
-    ax.text(0.5, 0.5, text, color=MUTED, ha="center", va="center", transform=ax.transAxes)
+def _legend_on_top(ax: Axes, entries: dict[str, Any]) -> None:
+    """In room that is made for it, since the curves can take any course."""
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + 0.08 * (high - low) * -(-len(entries) // 2))
+    add_legend(ax, list(entries.values()), entries, loc="upper center", ncols=2, fontsize="small")
 
 
 def plot_cp(state: State, ax: Axes | None = None) -> Axes:
@@ -72,23 +75,23 @@ def plot_cp(state: State, ax: Axes | None = None) -> Axes:
         "training": _curve(ax, x, training, MUTED),
     }
     if np.isfinite(errors + spread).any():
-        best = np.nanargmin(errors)
+        best, chosen = (choose_row(state.cptable, rule) for rule in ("min", "1se"))
         bound = errors[best] + np.nan_to_num(spread[best])
-        chosen = np.argmax(errors <= bound)
         entries["least error + 1 SE"] = ax.axhline(bound, color=CONTRAST, linestyle="--", linewidth=1)
         entries["1-SE choice"] = ax.scatter(
             chosen, errors[chosen], 140, "none", edgecolors=CONTRAST, zorder=3
         )
     style_axes(ax, "cp", "Relative error")
-    ticks, typical = x[:: -(-len(x) // _MOST_TICKS)], thresholds(cps)
+    most = max(int(ax.bbox.width / ax.figure.dpi / _TICK_INCHES), 2)
+    ticks, typical = x[:: -(-len(x) // most)], thresholds(cps)
     ax.set_xticks(ticks, ["∞" if tick == 0 else f"{typical[tick]:.2g}" for tick in ticks])
     ax.set_xlim(-0.5, len(x) - 0.5)
     sizes = ax.secondary_xaxis("top")
     sizes.set_xticks(ticks, [f"{n_splits[tick] + 1:.0f}" for tick in ticks])
-    sizes.set_xlabel("Leaves", color=INK)
-    sizes.tick_params(color=MUTED, labelcolor=INK)
+    sizes.set_xlabel("Leaves")
+    sizes.tick_params(color=MUTED)
     sizes.spines[:].set_color(MUTED)
-    add_legend(ax, list(entries.values()), entries, loc="best")
+    _legend_on_top(ax, entries)
     return ax
 
 
@@ -103,7 +106,7 @@ def plot_rsq(state: State, ax: Axes | None = None) -> Axes:
         entries["cross-validated ± 1 SE"] = _curve(ax, table[1], 1 - table[3], ACCENT, table[4])
     style_axes(ax, "Splits", "R²" if is_anova else "1 - relative error")
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    add_legend(ax, list(entries.values()), entries, loc="best")
+    _legend_on_top(ax, entries)
     return ax
 
 
@@ -125,11 +128,11 @@ def plot_meanvar(state: State, ax: Axes | None = None) -> Axes:
                 offset,
                 textcoords="offset points",
                 ha="center",
-                color=INK,
                 size="small",
             )
     ax.update_datalim([(means[0], 0)])
     ax.margins(0.08)
+    ax.locator_params(axis="x", nbins=6)
     style_axes(ax, f"Mean {state.schema.response_name} in the leaf", "Variance in the leaf", "both")
     return ax
 
@@ -148,7 +151,7 @@ def plot_importance(importance: pd.Series, ax: Axes | None = None, *, top: int |
     ax.tick_params(axis="y", length=0)
     if not len(shares):
         ax.grid(False)
-        _note(ax, "No variable is used in a split")
+        ax.text(0.5, 0.5, "No variable is used in a split", color=MUTED, ha="center", transform=ax.transAxes)
     return ax
 
 
@@ -159,7 +162,7 @@ def plot_survival(curves: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax, start = new_axes(ax, (5.8 + 1.2 * columns, 4.2)), min(curves["time"].min(), 0)
     lines = []
     for index, (_, curve) in enumerate(groups):
-        style = {
+        style: dict[str, Any] = {
             "color": PALETTE[index % len(PALETTE)],
             "linestyle": _DASHES[index // len(PALETTE) % len(_DASHES)],
         }

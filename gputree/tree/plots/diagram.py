@@ -11,7 +11,7 @@ from gputree.methods import Classes, Poisson
 from gputree.tree.plots import captions
 from gputree.tree.plots.canvas import LEADING, SIZE, Canvas, text_width
 from gputree.tree.plots.layout import Layout, arrange
-from gputree.tree.plots.style import ACCENT, CONTRAST, MUTED, PALETTE, colours, new_axes, plain
+from gputree.tree.plots.style import ACCENT, CONTRAST, INK, MUTED, PALETTE, colours, new_axes, plain
 from gputree.tree.state import State
 
 _USUAL_LEAVES, _MOST_LEAVES = 48, 256
@@ -32,18 +32,21 @@ def draw_tree(
     compress: bool | None = None,
     counts: bool = False,
     all_nodes: bool = True,
+    numbers: bool = False,
     maxdepth: int | None = None,
     digits: int = 3,
     fontsize: float = 10.0,
     legend: bool = True,
 ) -> Axes:
     """Draw a tree. docs/plots.md describes the options."""
-    for name, flag in {
+    flags = {
         "uniform": uniform,
         "counts": counts,
         "all_nodes": all_nodes,
+        "numbers": numbers,
         "legend": legend,
-    }.items():
+    }
+    for name, flag in flags.items():
         checks.flag(name, flag)
     branch, digits = checks.number("branch", branch, 0, 1), checks.whole("digits", digits, 1, 17)
     fontsize = checks.number("fontsize", fontsize, 1, 100)
@@ -54,11 +57,13 @@ def draw_tree(
 
     boxes, questions = [], []
     for node, splits in zip(shown, children[:, 0] >= 0, strict=True):
-        boxes.append(
-            captions.box_lines(state, node, counts, digits, narrow) if all_nodes or not splits else []
+        lines = (
+            captions.box_lines(state, node, counts, digits, narrow)
+            + [f"node {state.numbers[node]}"] * numbers
         )
+        boxes.append(lines if all_nodes or not splits else [])
         questions.append(captions.question_lines(state, node, digits, narrow) if splits else [])
-    box_sizes, question_sizes = _measure(boxes, _PADDING, bold=1), _measure(questions, (2.5, 0.5), bold=0)
+    box_sizes, question_sizes = _measure(boxes, _PADDING, bold=1), _measure(questions, (3.5, 0.5), bold=0)
     rooms = question_sizes.copy()
     rooms[0, 0] += 2 * _ANSWER
     falls = None if uniform else _falls(nodes[shown], children)
@@ -133,11 +138,8 @@ def _hues(state: State, shown: np.ndarray) -> tuple[list[Any], np.ndarray]:
     """Each box's colour, and its strength from 0 to 1: a class's purity, or the size of a number."""
     values, criterion = state.trees.nodes["value"][shown], state.criterion
     if isinstance(criterion, Classes):
-        codes, palette, chance = (
-            values.astype(np.intp),
-            colours(criterion.n_totals),
-            1 / max(criterion.n_totals, 2),
-        )
+        codes, palette = values.astype(np.intp), colours(criterion.n_totals)
+        chance = 1 / max(criterion.n_totals, 2)
         shares = criterion.probabilities(state.trees.totals[shown])[np.arange(len(shown)), codes]
         return [palette[code] for code in codes], np.clip((shares - chance) / (1 - chance), 0, 1)
     values = np.nan_to_num(values) / 2
@@ -169,7 +171,7 @@ def _draw_boxes(
                 "linestyle": "--" if cut_off[at] else "-",
             }
             canvas.box(anchor, sizes[at], stroke=1.1 if ends[at] else 0.6, zorder=3, **style)
-            canvas.paragraph(anchor, boxes[at], bold=1)
+            canvas.paragraph(anchor, boxes[at], bold=1, color=INK)
 
 
 def _draw_questions(canvas: Canvas, layout: Layout, questions: list[list[str]], sizes: np.ndarray) -> None:
@@ -177,7 +179,7 @@ def _draw_questions(canvas: Canvas, layout: Layout, questions: list[list[str]], 
         if lines:
             anchor = layout.x[at], layout.fork[at]
             canvas.box(anchor, sizes[at], stroke=0, facecolor="white", zorder=2)
-            canvas.paragraph(anchor, lines)
+            canvas.paragraph(anchor, lines, color=INK)
     if questions[0]:
         anchor = layout.x[0], layout.fork[0]
         for side, answer in ((-1, "yes"), (1, "no")):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-STEM = 4.0  # between a box and its question
+_STEM = 4.0  # between a box and its question
 _GAP = 7.0  # between neighbours
 _DROP = 13.0  # the least between a question and the boxes below
 _FULL_DROP = 260.0  # what a fall in risk of the root's whole risk would add to that
@@ -57,7 +57,7 @@ def arrange(
     for node in inner[::-1]:
         (left, right), (width, height) = children[node], questions[node]
         low, high = covers.pop(left), covers.pop(right)
-        reach[node] = half = max(_clearance(low, high), 0 if compress and node else width + 2 * STEM) / 2
+        reach[node] = half = max(_clearance(low, high), 0 if compress and node else width + 3 * _STEM) / 2
         own = [[-width / 2, width / 2, bottom[node], fork[node] + height / 2]]
         for child, side in ((left, -half), (right, half)):
             own += _cover_branch(side, branch, fork[node], top[child])
@@ -77,7 +77,7 @@ def _heights(
     falls: np.ndarray | None,
     branch: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    to_fork = boxes + STEM * (boxes > 0) + questions / 2
+    to_fork = boxes + _STEM * (boxes > 0) + questions / 2
     steps = to_fork + questions / 2 + _DROP * (2.5 - 1.5 * branch)  # a slanted branch needs more room
     top, depth = np.zeros(len(children)), np.zeros(len(children), np.intp)
     for node in inner:

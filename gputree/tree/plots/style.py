@@ -10,7 +10,7 @@ from gputree.notices import require
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-INK, MUTED, GRID = "#1f2933", "#6b7785", "#e4e7eb"
+INK, MUTED = "#1f2933", "#6b7785"
 # Okabe and Ito's colours, which stay distinct for colour-blind readers, and three more.
 PALETTE = (
     "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00",
@@ -34,13 +34,13 @@ def new_axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
 
 def style_axes(ax: Axes, xlabel: str, ylabel: str, grid: Any = "y") -> None:
     """Label a chart, and give it an open frame and a light grid along "x", "y" or "both"."""
-    ax.set_xlabel(plain(xlabel), color=INK, **LITERAL)
-    ax.set_ylabel(plain(ylabel), color=INK, **LITERAL)
+    ax.set_xlabel(plain(xlabel), **LITERAL)
+    ax.set_ylabel(plain(ylabel), **LITERAL)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[:].set_color(MUTED)
-    ax.tick_params(color=MUTED, labelcolor=INK)
+    ax.tick_params(color=MUTED)
     ax.grid(False)
-    ax.grid(axis=grid, color=GRID, linewidth=0.8)
+    ax.grid(axis=grid, color=MUTED, alpha=0.18, linewidth=0.8)
     ax.set_axisbelow(True)
 
 
@@ -48,11 +48,11 @@ def add_legend(
     ax: Axes, handles: Sequence[Any], labels: Iterable[Any], title: str = "", **options: Any
 ) -> Any:
     """A legend whose labels stay text, even those that start with an underscore."""
-    legend = ax.legend(handles, ["-"] * len(handles), **{"frameon": False, "labelcolor": INK} | options)
+    legend = ax.legend(handles, ["-"] * len(handles), **{"frameon": False} | options)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=plain(label), **LITERAL)
     legend.set_title(plain(title))
-    legend.get_title().set(color=INK, **LITERAL)
+    legend.get_title().set(**LITERAL)
     return legend
 
 
