@@ -59,7 +59,7 @@ class Canvas(Artist):
         self, anchor: Point, lines: Sequence[str], middle: Point = (0, 0), bold: int = 0, **style: Any
     ) -> None:
         """Lines of text, the first `bold` of them in bold."""
-        style = {"ha": "center", "va": "baseline", "transform": self._around(anchor)} | style | LITERAL
+        style = {"ha": "center", "va": "baseline", "transform": self._around(anchor), **style, **LITERAL}
         for row, line in enumerate(lines):
             y = middle[1] + (row - len(lines) / 2) * LEADING + _ASCENT
             text = self._ax.text(middle[0], y, line, weight="bold" if row < bold else "normal", **style)
