@@ -9,6 +9,7 @@ import numpy as np
 
 from gputree.data.schema import Schema
 from gputree.engine.control import Control, read_options
+from gputree.limits import MAX_ROWS
 from gputree.methods import CRITERIA, Criterion
 from gputree.tree import integrity
 from gputree.tree.archive import DamageError, FilePath, read_archive, write_archive
@@ -75,7 +76,10 @@ def write_model(
 
 
 def _control_state(control: Control) -> dict[str, Any]:
-    return asdict(control) | {"cost": None if control.cost is None else list(control.cost)}
+    return asdict(control) | {
+        "minsplit": min(control.minsplit, MAX_ROWS),  # one that follows from minbucket can be out of range
+        "cost": None if control.cost is None else list(control.cost),
+    }
 
 
 @contextmanager
