@@ -7,6 +7,7 @@ import secrets
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
@@ -114,6 +115,7 @@ def _on_cluster(
 
         def __init__(self, *contents: Any) -> None:
             self.contents = contents
+            self.station: _Station | None = None
 
         def setup(self, worker: Any) -> None:
             table, given, work = self.contents
@@ -122,7 +124,7 @@ def _on_cluster(
             )
 
         def teardown(self, worker: Any) -> None:
-            vars(self).clear()
+            self.contents, self.station = (), None
 
     class Sweeper(distributed.SchedulerPlugin):  # type: ignore[name-defined]
         """Frees the workers' tables if the caller dies."""
@@ -141,12 +143,14 @@ def _on_cluster(
         keys = [f"{name}-{at}" for at in range(len(calls))]
         places = {future: at for at, future in enumerate(client.map(operator.call, calls, key=keys))}
         for future in distributed.as_completed(places, loop=client.loop):
-            yield places.pop(future), future.result()
+            result = future.result()
             future.release()
+            yield places.pop(future), result
     finally:
         if client.status == "running":
             client.cancel(list(places))
-            client.unregister_worker_plugin(name)
+            with suppress(OSError, KeyError):  # a worker that is leaving or joining has nothing to free
+                client.unregister_worker_plugin(name)
             client.unregister_scheduler_plugin(name)
 
 

@@ -109,7 +109,8 @@ def _choices(name: str, given: Any) -> Any:
 def _distinct(given: Iterable[Any]) -> tuple[list[Any], np.ndarray]:
     """Copies of the different values, and the position of each given one among them."""
     seen: dict[Any, int] = {}
-    values, places = [], []
+    values: list[Any] = []
+    places = []
     for value in given:
         value = value.item() if isinstance(value, np.generic) else value
         plain = isinstance(value, _PLAIN)

@@ -77,7 +77,7 @@ class Checkpoint:
         for path in sorted(self.folder.glob(f"{self._prefix}-*.npz")):
             try:
                 yield self._read(path)
-            except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
+            except (ValueError, KeyError, TypeError, EOFError, OSError, zipfile.BadZipFile):
                 warn(f"{path} is damaged, so its scores are computed again")
 
     def _read(self, path: Path) -> Part:

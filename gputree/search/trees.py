@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,14 @@ _SHARING = {"cp", "minsplit", "minbucket", "maxdepth", "maxcompete"}
 _STEPS_PER_CALL = 2**22
 
 
+class _HeldOut(NamedTuple):
+    """A fold's criterion, the whole response as that sees it, and the rows to score."""
+
+    criterion: Criterion
+    observed: np.ndarray
+    rows: np.ndarray
+
+
 class TreeFamily(Family):
     name = "rpart"
     options = TREE_OPTIONS
@@ -59,8 +67,9 @@ class TreeFamily(Family):
         has_split, own_split, implied_bucket = read("minsplit", "minsplit", "minbucket")
         has_bucket, implied_split, own_bucket = read("minbucket", "minsplit", "minbucket")
         minsplit = np.where(has_split, own_split, implied_split)
-        minbucket = np.where(has_bucket, own_bucket, implied_bucket)
+        minbucket = np.asarray(np.where(has_bucket, own_bucket, implied_bucket))
         cp = cells.read("cp", lambda value: Control.cp if value is None else checks.number("cp", value))
+        # A row (cp, minsplit, maxdepth) for each cell.
         self.limits = np.column_stack([cp, minsplit, read("maxdepth", "maxdepth")[1]])
 
         self.groups = cells.group(_SHARING, minbucket)
@@ -101,19 +110,14 @@ class TreeFamily(Family):
             (group, fold), criterion = runs[at], plans[at].criterion
             observed = criterion.observe(response) if common is None else common
             score = self._score_by_node if self.metric.is_sum else self._score_by_row
-            return score(tree, self.limits[self.groups[group]], criterion, observed, rows[fold], threads)
+            return score(
+                tree, self.limits[self.groups[group]], _HeldOut(criterion, observed, rows[fold]), threads
+            )
 
         return np.concatenate(_grow_each(engine, plans, score_tree, progress))
 
-    def _score_by_node(
-        self,
-        tree: Trees,
-        limits: np.ndarray,
-        criterion: Criterion,
-        observed: np.ndarray,
-        rows: np.ndarray,
-        threads: int,
-    ) -> np.ndarray:
+    def _score_by_node(self, tree: Trees, limits: np.ndarray, held: _HeldOut, threads: int) -> np.ndarray:
+        criterion, observed, rows = held
         metric, weights = self.metric, self.design.weights
         guesses = _guesses(tree, criterion, metric.on_probabilities)
 
@@ -131,15 +135,8 @@ class TreeFamily(Family):
         scores[:, 0] /= len(rows) if weights is None else weights[rows].sum()
         return scores
 
-    def _score_by_row(
-        self,
-        tree: Trees,
-        limits: np.ndarray,
-        criterion: Criterion,
-        observed: np.ndarray,
-        rows: np.ndarray,
-        threads: int,
-    ) -> np.ndarray:
+    def _score_by_row(self, tree: Trees, limits: np.ndarray, held: _HeldOut, threads: int) -> np.ndarray:
+        criterion, observed, rows = held
         # Cells that keep the same nodes are scored once. Two sums of random tags tell them apart.
         tags = np.random.default_rng(0).random((2, len(tree.nodes), 2))
         scores, second = (_sum_over_leaves(tree, limits, own, threads) for own in tags)
