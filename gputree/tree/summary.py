@@ -97,7 +97,7 @@ def _split_lines(state: State, node: int, rules: list[str]) -> list[str]:
     record = nodes[node]
     n_left, n_right = nodes["n"][record["left"]], nodes["n"][record["right"]]
     sons = f"  left son={2 * number} ({n_left} obs) right son={2 * number + 1} ({n_right} obs)"
-    if staying := record["n"] - n_left - n_right:
+    if staying := int(record["n"] - n_left - n_right):
         sons += f", {text.observations(staying)} remain{'s' * (staying == 1)}"
 
     def block(first: int, count: int) -> tuple[np.ndarray, list[str]]:
