@@ -21,6 +21,11 @@ def warn(message: str) -> None:
     warnings.warn(message, GputreeWarning, stacklevel=level)
 
 
+def is_interactive() -> bool:
+    """Whether someone is watching stderr, in a terminal or a notebook."""
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
 def install_hint(extra: str) -> str:
     """How to add an extra. The bare name on PyPI is an unrelated package, so this names a path."""
     return f'run pip install ".[{extra}]" in a clone of gputree'

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ _TRUTH = {"true": True, "false": False}
 _LOOSE_TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "wahr", "vrai"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0", "falsch", "faux"), False
 )
+_DECIMAL = re.compile(r"-?[0-9]+(?:\.[0-9]+|,[0-9]{1,2})?")
 _WHOLE = re.compile(r"[-+]?\d{1,19}")
 
 
@@ -76,6 +78,25 @@ def is_gap(word: str) -> bool:
     return not word or word in _MISSING or word.lower() in _NO_VALUE
 
 
+def _gist(word: str) -> object:
+    """What is left of a tidy label once a spreadsheet has saved it: 007 is 7, 2.0 is 2, true is TRUE."""
+    if _DECIMAL.fullmatch(word):
+        return Decimal(word.replace(",", "."))
+    return word.lower() if word.lower() in _TRUTH else word
+
+
+def _match_levels(words: Iterable[str], levels: Collection[Any]) -> dict[str, str]:
+    """Each word that is a level, or else shares its gist with one level alone, and that level."""
+    exact = {level: level for level in levels if isinstance(level, str)}
+    if not exact:
+        return {}
+    alike: dict[object, str | None] = {}
+    for level in exact:
+        gist = _gist(tidy(level))
+        alike[gist] = None if gist in alike else level
+    return {word: found for word in words if (found := exact.get(word) or alike.get(_gist(word)))}
+
+
 class Column:
     """Cells that are strings, or numbers where the file stores them as such."""
 
@@ -116,10 +137,13 @@ class Column:
             values = pd.array(values, dtype="boolean")
         return pd.api.extensions.take(values, position[self.codes], allow_fill=True)
 
-    def text(self) -> np.ndarray:
-        self._note_missing(self.missing.intersection(self.words))
-        levels = [None if word in self.missing else word for word in self.words]
-        return np.array(levels, dtype=object)[self.codes]
+    def text(self, levels: Collection[Any] = ()) -> np.ndarray:
+        """A word that stands for one of a model's `levels` is that level, even if it spells a gap."""
+        known = _match_levels(self.words, levels)
+        missing = self.missing.difference(known).union(self.options.na, [""])
+        self._note_missing(missing.intersection(self.words))
+        labels = [None if word in missing else known.get(word, word) for word in self.words]
+        return np.array(labels, dtype=object)[self.codes]
 
     def _note_missing(self, words: Iterable[str]) -> None:
         if guessed := sorted(set(words).difference(self.options.na, [""])):

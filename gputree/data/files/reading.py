@@ -7,6 +7,7 @@ import sys
 import zlib
 from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,23 @@ _DEFAULTS = ReadOptions()
 _DTYPE_KINDS = {"number": "iuf", "boolean": "b", "date": "M", "duration": "m", "text": ""}
 
 
+@dataclass(frozen=True)
+class _Request:
+    """The arguments of `read_table`."""
+
+    kinds: dict[str, str]
+    levels: Mapping[str, Collection[Any]]
+    options: ReadOptions
+    note: Note
+    wanted: set[str] | None
+    unwanted: Collection[str] | None
+
+    def matters(self, name: str) -> bool:
+        if self.wanted is None or name in self.wanted:
+            return True
+        return self.unwanted is not None and name not in self.unwanted
+
+
 def read_table(
     path: str | os.PathLike[str],
     *,
@@ -31,19 +49,24 @@ def read_table(
     options: ReadOptions = _DEFAULTS,
     note: Note = ignore,
     wanted: Collection[str] | None = None,
+    unwanted: Collection[str] | None = None,
+    levels: Mapping[str, Collection[Any]] | None = None,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Parquet or xlsx file, gzipped or not; "-" is standard input.
 
     `kinds` fixes the types of the columns it names, and `note` hears of each guess. A column outside
     `wanted` is still returned, but raises nothing and makes no notes: it stays text if it is unclear.
+    With `unwanted`, all columns but those are wanted too. Text that is another spelling of one of its
+    column's `levels` becomes that level.
     """
     kinds = dict.fromkeys(options.text, "text") | dict.fromkeys(options.number, "number") | dict(kinds or {})
     if unknown := set(kinds.values()).difference(KINDS):
         raise ValueError(f"unknown column kind {min(unknown)!r}: the kinds are {', '.join(KINDS)}")
+    request = _Request(kinds, levels or {}, options, note, None if wanted is None else set(wanted), unwanted)
     piped = os.fspath(path) == "-"
     raw = sys.stdin.buffer.read() if piped else Path(path).expanduser().read_bytes()
     try:
-        frame = _read(_unzipped(raw), kinds, options, note, None if wanted is None else set(wanted))
+        frame = _read(_unzipped(raw), request)
         for flag, names in (("--text", options.text), ("--number", options.number)):
             if absent := [name for name in names if name not in frame.columns]:
                 raise ValueError(f"{flag} {absent[0]}: there is no such column")
@@ -59,10 +82,9 @@ def _unzipped(raw: bytes) -> bytes:
         raise ValueError(f"the gzip file is damaged ({error})") from error
 
 
-def _read(
-    raw: bytes, kinds: dict[str, str], options: ReadOptions, note: Note, wanted: set[str] | None
-) -> pd.DataFrame:
-    expected = {*kinds, *(wanted or ())}
+def _read(raw: bytes, request: _Request) -> pd.DataFrame:
+    kinds, options, note = request.kinds, request.options, request.note
+    expected = {*kinds, *(request.wanted or ()), *(request.unwanted or ())}
 
     def needs_cells(header: list[str]) -> list[bool]:
         return [
@@ -70,7 +92,7 @@ def _read(
         ]
 
     if raw.startswith(b"PAR1") and b"\0" in raw[:1024]:
-        return _read_parquet(raw, kinds, options, note, wanted)
+        return _read_parquet(raw, request)
     if raw.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError("this is an old .xls workbook, or one with a password: save it as plain xlsx or CSV")
     if raw.startswith(b"PK\x03\x04"):
@@ -80,30 +102,25 @@ def _read(
     drop_totals(grid, options, note)
     named = named_columns(grid, note)
     header = [name for name, _ in named]
-    _refuse_duplicates(header, wanted)
+    _refuse_duplicates(header, request)
     resolve = name_resolver(header, expected)
     columns: dict[str, Any] = {}
     for written, cells in named:
         name = resolve(written)
         if name != written:
             note(f"took column {written!r} for {name!r}")
-        matters = wanted is None or name in wanted
-        columns.setdefault(name, _typed(name, cells, kinds.get(name), grid, options, note, matters))
+        columns.setdefault(name, _typed(name, cells, grid, request))
     return pd.DataFrame(columns, index=pd.RangeIndex(len(grid.rows)), copy=False)
 
 
-def _typed(
-    name: str,
-    cells: np.ndarray,
-    kind: str | None,
-    grid: Grid,
-    options: ReadOptions,
-    note: Note,
-    matters: bool,
-) -> Any:
+def _typed(name: str, cells: np.ndarray, grid: Grid, request: _Request) -> Any:
     if cells.dtype != object:
         return cells
-    column = Column(name, cells, grid.place, grid.conventions, options, note if matters else ignore)
+    kind, matters = request.kinds.get(name), request.matters(name)
+    note = request.note if matters else ignore
+    column = Column(name, cells, grid.place, grid.conventions, request.options, note)
+    if kind == "text":
+        return column.text(request.levels.get(name, ()))
     try:
         return column.read(kind)
     except ValueError:
@@ -112,15 +129,13 @@ def _typed(
         return column.text()
 
 
-def _refuse_duplicates(names: list[str], wanted: set[str] | None) -> None:
+def _refuse_duplicates(names: list[str], request: _Request) -> None:
     for name, count in Counter(names).items():
-        if count > 1 and (wanted is None or name in wanted):
+        if count > 1 and request.matters(name):
             raise ValueError(f"{count} columns are named {name!r}: rename them, or check --header-row")
 
 
-def _read_parquet(
-    raw: bytes, kinds: dict[str, str], options: ReadOptions, note: Note, wanted: set[str] | None
-) -> pd.DataFrame:
+def _read_parquet(raw: bytes, request: _Request) -> pd.DataFrame:
     """Parquet states its types, so only a column of another kind than the one asked for is converted."""
     arrow = require("pyarrow", "parquet", "reading a Parquet file")
     parquet = require("pyarrow.parquet", "parquet", "reading a Parquet file")
@@ -128,13 +143,13 @@ def _read_parquet(
         table = parquet.ParquetFile(io.BytesIO(raw)).read()
     except (arrow.ArrowException, OSError) as error:
         raise ValueError(f"the file is not readable as Parquet ({error})") from error
-    _refuse_duplicates(table.column_names, wanted)
+    _refuse_duplicates(table.column_names, request)
     grid = Grid([], [], np.arange(1, len(table) + 1), "row", Conventions(set(), set()))
     columns = {}
     for name, stored in zip(table.column_names, table.columns, strict=True):
         if name.startswith("__index_level_"):
             continue
-        kind = kinds.get(name)
+        kind, options = request.kinds.get(name), request.options
         if kind == "text" and arrow.types.is_integer(stored.type):
             stored = stored.cast(arrow.string())
         values = stored.to_pandas(date_as_object=False)
@@ -150,6 +165,6 @@ def _read_parquet(
             cells[values.isna().to_numpy()] = ""
             if values.dtype.kind == "f":
                 cells = values.to_numpy(dtype=object)
-            values = _typed(name, cells, kind, grid, options, note, wanted is None or name in wanted)
+            values = _typed(name, cells, grid, request)
         columns[name] = values
     return pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)

@@ -23,6 +23,19 @@ _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_575, 16_384, 32_767
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t", ".tab": "\t"}
 
 
+def table_format(path: str | os.PathLike[str]) -> str:
+    """The extension that decides a file's format. Raises if that format cannot be written."""
+    name = Path(path).name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if name.endswith((".parquet", ".pq")):
+        require("pyarrow", "parquet", "writing a Parquet file")
+    elif name.endswith(".xlsx"):
+        require("openpyxl", "excel", "writing an xlsx file")
+    elif suffix not in _SEPARATORS:
+        raise ValueError(f"cannot write {path}: use .csv, .tsv, .parquet or .xlsx")
+    return suffix
+
+
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None = None) -> None:
     """Write the columns, not the index, in the format of the extension. None or "-" is CSV on stdout."""
     if path is None or os.fspath(path) == "-":
@@ -33,12 +46,9 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None = None)
         else:
             _write_delimited(frame, sys.stdout, ",")
         return
-    name = Path(path).name.lower()
-    suffix = Path(name.removesuffix(".gz")).suffix
-    if suffix not in _SEPARATORS and not name.endswith((".parquet", ".pq", ".xlsx")):
-        raise ValueError(f"cannot write {path}: use .csv, .tsv, .parquet or .xlsx")
+    suffix = table_format(path)
     with replacing(path) as file:
-        if name.endswith(".gz"):
+        if Path(path).name.lower().endswith(".gz"):
             with gzip.GzipFile("", "wb", fileobj=file, mtime=0) as zipped:
                 _write_delimited(frame, zipped, _SEPARATORS[suffix])
         elif suffix in _SEPARATORS:

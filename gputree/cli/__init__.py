@@ -1,0 +1,56 @@
+"""The command line. Its modules import pandas and Numba late, so that --help is quick."""
+
+import gc
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from gputree.cli import fitting, models  # noqa: F401  (they add their commands to the app)
+from gputree.cli.app import app
+from gputree.cli.outputs import say
+
+# What bad input raises. Anything else is a fault of ours, and keeps its traceback.
+_REFUSALS = (ValueError, TypeError, OSError, ImportError, MemoryError)
+_FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 130, 141
+
+
+def main() -> int:
+    """The `gputree` program."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Collecting among the objects that the imports create would take much of a short run.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    if status:  # what a failed write left in the buffer must not fail again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    return status
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Carry out one command line, and return its exit status."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: say("warning", message)  # type: ignore[assignment]
+        try:
+            return app(list(arguments) or ["--help"], "gputree", standalone_mode=False) or 0
+        except KeyboardInterrupt:
+            return _INTERRUPTED
+        except SystemExit:  # Typer's answer to a closed pipe
+            return _PIPE_CLOSED
+        except _REFUSALS as error:
+            say("error", _describe(error))
+            return _FAILED
+        except typer.BadParameter.__bases__ as error:  # Typer has no public name for usage errors
+            command = error.ctx.command_path if error.ctx else "gputree"
+            say("error", f"{error.format_message()} (see {command} --help)")
+            return error.exit_code
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error) or ("out of memory" if isinstance(error, MemoryError) else type(error).__name__)

@@ -1,0 +1,152 @@
+"""The commands that learn from a data file: fit, boost, bag and grid."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import gputree
+from gputree.cli.app import command
+from gputree.cli.options import (
+    BOOSTING,
+    ENSEMBLE,
+    FOLDS,
+    READING,
+    RESOURCES,
+    SEARCH,
+    STOPPING,
+    TREE,
+    Data,
+    Formula,
+    ModelOutput,
+    TableOutput,
+    keywords,
+    read_grid,
+    scalar,
+)  # fmt: skip
+from gputree.cli.outputs import check_output, check_table_output, describe, emit, note, spare_path
+
+_RULES = ("1se", "min")
+
+
+def _read(data: str, formula: str, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The training table, and the keywords for the library."""
+    from gputree.cli.inputs import read_flags, read_like, read_training
+    from gputree.data.design import prepare
+
+    given, flags = keywords(options), read_flags(options)
+    table = read_training(data, formula, given, flags)
+    if "validation" in given:
+        rows = {name: given.get(name) for name in ("weights", "subset")}
+        schema = prepare(formula, table, method="class", **rows).schema
+        # Line numbers belong to the training file, and column types are settled by now.
+        flags = replace(flags, skip_row=(), text=(), number=())
+        given["validation"] = read_like(given["validation"], schema, schema.column_kinds, flags)
+    return table, given
+
+
+def _finish(model: Any, output: Path | None) -> None:
+    if output is not None:  # first, so that a closed pipe loses nothing
+        model.save(output)
+    emit(describe(model))
+
+
+@command(TREE, FOLDS, RESOURCES, READING)
+def fit(
+    data: Data,
+    formula: Formula,
+    output: ModelOutput = None,
+    prune: Annotated[
+        str | None, Option(metavar="1se|min|CP", help="Prune by cross-validated error, or at a cp.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Fit and cross-validate one tree.
+
+    Prints the tree and its cp table. A numeric response gives a regression tree, unless --method is class.
+    """
+    rule = None if prune is None else scalar(prune.lower())
+    if isinstance(rule, str | bool) and rule not in _RULES:
+        raise ValueError(f"--prune must be 1se, min or a number, not {prune!r}")
+    if rule in _RULES and options.get("xval") in ("0", "1"):
+        raise ValueError(f"--prune {rule} needs cross-validation: give --xval at least 2 folds")
+    check_output(output, data)
+    table, given = _read(data, formula, options)
+    tree = gputree.rpart(formula, table, **given)
+    _finish(tree if rule is None else tree.prune(rule), output)
+
+
+def _grow(
+    grow: Callable[..., Any], data: str, formula: str, output: Path | None, options: dict[str, Any]
+) -> None:
+    check_output(output, data, options.get("validation"))
+    table, given = _read(data, formula, options)
+    try:
+        model = grow(formula, table, **given)
+    except gputree.Interrupted as stop:
+        if output is not None and stop.ensemble is not None:
+            stop.ensemble.save(spare := spare_path(output))
+            note(f"interrupted; the {len(stop.ensemble.trees):,} finished trees are in {spare}")
+        raise
+    _finish(model, output)
+
+
+@command(ENSEMBLE, BOOSTING, STOPPING, TREE, RESOURCES, READING)
+def boost(data: Data, formula: Formula, output: ModelOutput = None, **options: Any) -> None:
+    """Boost classification trees by AdaBoost.M1 or SAMME.
+
+    With -o, Ctrl-C saves the finished trees beside MODEL, under a new name.
+    """
+    _grow(gputree.boosting, data, formula, output, options)
+
+
+@command(ENSEMBLE, TREE, RESOURCES, READING)
+def bag(data: Data, formula: Formula, output: ModelOutput = None, **options: Any) -> None:
+    """Bag classification, regression or rate trees.
+
+    With -o, Ctrl-C saves the finished trees beside MODEL, under a new name.
+    """
+    _grow(gputree.bagging, data, formula, output, options)
+
+
+@command(FOLDS, SEARCH, TREE, ENSEMBLE, BOOSTING, RESOURCES, READING)
+def grid(
+    data: Data,
+    formula: Formula,
+    grid: Annotated[
+        list[str],
+        Option(metavar="NAME=VALUES", help="An option and its values, such as cp=0.001,0.01. Repeatable."),
+    ],
+    output: TableOutput = None,
+    model: Annotated[str, Option(metavar="NAME", help="rpart, boosting or bagging.")] = "rpart",
+    rule: Annotated[str, Option(metavar="1se|min", help="How the best cell is chosen.")] = "1se",
+    refit: Annotated[
+        Path | None, Option(metavar="MODEL", help="Save the best cell's fit to all rows.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Cross-validate every combination of some options.
+
+    Writes a row per cell, with its mean score, the standard error and the mean number of leaves.
+    """
+    from gputree import checks
+    from gputree.data.files import write_table
+
+    cells, rule = read_grid(grid), checks.choice("--rule", rule, _RULES)
+    check_table_output(output, data)
+    check_output(refit, data)
+    if output and refit and output.expanduser().resolve() == refit.expanduser().resolve():
+        raise ValueError(f"-o and --refit both name {output}")
+    if "," in options.get("device", ""):
+        options["device"] = options["device"].split(",")
+    table, given = _read(data, formula, options)
+    search = gputree.grid_search(formula, table, cells, model=model, **given)
+    try:
+        write_table(search.table, output)
+    finally:  # a closed pipe must not cost the model
+        if refit is not None:
+            search.refit(rule).save(refit)
+    best = " ".join(f"{name}={value}" for name, value in search.best(rule).items())
+    note(f"best {search.metric} by the {rule} rule: {best}")

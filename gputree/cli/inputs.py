@@ -1,0 +1,68 @@
+"""Reading a data file for a formula or for a model, so that only the columns in use can be at fault."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gputree.cli.options import READING
+from gputree.cli.outputs import note
+from gputree.data.design import _choose_terms
+from gputree.data.files import ReadOptions, read_table
+from gputree.data.formula import Term, parse_formula
+from gputree.data.schema import Schema
+from gputree.data.tables import as_table
+
+_COLUMN_OPTIONS = ("weights", "subset", "xval", "groups")
+_OTHERS = "\0"  # stands for the columns that a formula does not name
+
+
+def read_flags(options: dict[str, Any]) -> ReadOptions:
+    return ReadOptions(**{name: value for name, value in options.items() if name in READING})
+
+
+def _mentioned(terms: list[Term]) -> Iterator[str]:
+    for _, item in terms:
+        if item is not None:
+            yield from _mentioned(item) if isinstance(item, list) else item.columns
+
+
+def read_training(path: str, formula: str, keywords: dict[str, Any], flags: ReadOptions) -> pd.DataFrame:
+    """`keywords` are those of the fit, of which some name columns."""
+    response, terms = parse_formula(formula)
+    reserved = [keywords[name] for name in _COLUMN_OPTIONS if isinstance(keywords.get(name), str)]
+    names = dict.fromkeys([*response.columns, *reserved, *_mentioned(terms), _OTHERS], ())
+    predictors, offsets = _choose_terms(terms, response, as_table(names), reserved)
+    used = {*reserved, *(name for term in (response, *predictors, *offsets) for name in term.columns)}
+    table = read_table(
+        path,
+        kinds={keywords["subset"]: "boolean"} if "subset" in keywords else None,
+        options=flags,
+        note=note,
+        wanted=used - {_OTHERS},
+        unwanted=names.keys() - used if _OTHERS in used else None,
+    )
+    for name in table.columns.intersection(response.columns):
+        table[name] = _whole(table[name])
+    return table
+
+
+def _whole(column: pd.Series) -> pd.Series:
+    """Whole numbers as integers, so that a class is called 1, not 1.0, whatever gaps or format it had."""
+    if column.dtype.kind != "f":
+        return column
+    values = column.dropna()
+    return column.astype("Int64") if ((values == np.rint(values)) & (values.abs() < 2**53)).all() else column
+
+
+def read_like(path: str, schema: Schema, wanted: Collection[str] | None, flags: ReadOptions) -> pd.DataFrame:
+    """A table with the column types and the labels of a model. A wanted column that it lacks is text."""
+    labels = [(term, each.levels) for term, each in zip(schema.terms, schema.variables, strict=True)]
+    levels = {
+        term.columns[0]: known
+        for term, known in [*labels, (schema.response_term, schema.classes)]
+        if term and known and len(term.columns) == 1
+    }
+    kinds = {name: schema.column_kinds.get(name, "text") for name in wanted or ()}
+    return read_table(path, kinds=kinds, levels=levels, options=flags, note=note, wanted=wanted)

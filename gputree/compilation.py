@@ -1,0 +1,30 @@
+"""Telling the user, once, that a pause is Numba compiling gputree's code."""
+
+import sys
+from typing import Any
+
+from numba.core import event
+
+from gputree.notices import is_interactive
+
+NOTE = "gputree is compiling its code for this machine, which can take half a minute; later runs reuse it"
+
+
+class _Announcer(event.Listener):
+    """Numba fires its event only for code that is not in the cache."""
+
+    always = False  # also when nobody is watching stderr
+    _said = False
+
+    def on_start(self, started: Any) -> None:
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("gputree_kernels.") and not self._said and (self.always or is_interactive()):
+            self._said = True
+            print(f"note: {NOTE}", file=sys.stderr, flush=True)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+announcer = _Announcer()
+event.register("numba:compile", announcer)
