@@ -133,7 +133,8 @@ def format_duration(seconds: float) -> str:
 
 def _unsupported(name: str, what: str) -> TypeError:
     return TypeError(
-        f"column {name!r} holds {what}; only single real numbers, text, booleans, dates and durations work"
+        f"column {name!r} holds {what}; each cell of the argument must be a single string, real number, "
+        "boolean, date or duration"
     )
 
 

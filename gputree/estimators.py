@@ -1,0 +1,225 @@
+"""scikit-learn estimators. They pass tables on as they are, so factors and missing values survive."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+import gputree
+from gputree import checks
+from gputree.data.columns import library, to_host
+from gputree.ensemble.prediction import decide
+from gputree.notices import require
+
+require("sklearn", "sklearn", "gputree.estimators")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils import check_array, check_random_state, column_or_1d  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+__all__ = ["BaggingClassifier", "BaggingRegressor", "BoostingClassifier", "TreeClassifier", "TreeRegressor"]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Estimator(BaseEstimator):
+    """The options of every tree. A subclass supplies `_grow`, `_read_target` and `_importance`."""
+
+    cp: float = 0.01
+    minsplit: int | None = None
+    minbucket: int | None = None
+    maxdepth: int = 30
+    maxcompete: int | None = None
+    maxsurrogate: int = 5
+    usesurrogate: int = 2
+    surrogatestyle: int = 0
+    factor_surrogates: str = "paper"
+    max_exact_levels: int = 24
+    cost: Any = None
+    random_state: Any = 0
+    device: str = "auto"
+    threads: int | None = None
+    memory: float | None = None
+    progress: bool | str = "auto"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit `model_`. Rows of `y` and `sample_weight` are matched to those of `X` by position."""
+        self.__dict__.pop("model_", None)  # a failed fit must not leave the old model under new classes
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        options = self.get_params(deep=False)
+        seed = options.pop("random_state")
+        options["seed"] = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)
+        if sample_weight is not None:
+            options["weights"] = _read_weights(sample_weight)
+        table = self._read_table(X, reset=True)
+        target, method = self._read_target(column_or_1d(to_host(y), warn=True))
+        self.model_ = self._grow(table, target, **options | {"method": method})
+        return self
+
+    def _read_table(self, X: Any, reset: bool = False) -> Any:
+        if not reset:
+            check_is_fitted(self)
+        if library(X) not in ("polars", "pyarrow") and not isinstance(X, pd.DataFrame):
+            X = _read_array(to_host(X))
+        elif len(X.shape) != 2:
+            raise ValueError("X must be a table with rows and columns, not one column")
+        return validate_data(self, X, reset=reset, skip_check_array=True)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The model's importance, in the order of the columns of X. It sums to 1 unless nothing was split."""
+        check_is_fitted(self)
+        names = [variable.name for variable in self.model_._state.schema.variables]
+        earned = self._importance().reindex(names, fill_value=0).to_numpy(np.float64)
+        return earned / (earned.sum() or 1)
+
+
+def _read_array(X: Any) -> np.ndarray:
+    array = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    if isinstance(X, list | tuple) and array.dtype.kind in "US":  # the numbers among the text became text
+        return np.array(X, dtype=object)
+    return X if isinstance(X, np.ma.MaskedArray) else array
+
+
+def _read_weights(given: Any) -> np.ndarray:
+    weights = np.asarray(to_host(given))
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must have one value per row, but has the shape {weights.shape}")
+    return weights
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Classifier(ClassifierMixin, _Estimator):
+    split: str = "gini"
+    prior: Any = None
+    loss: Any = None
+
+    def _read_target(self, y: np.ndarray) -> tuple[Any, str]:
+        codes, classes = pd.factorize(y, sort=True)
+        if (codes < 0).any():
+            raise ValueError(f"Input y contains NaN or another missing label, at position {codes.argmin()}")
+        if classes.dtype.kind == "f":
+            check_array(classes, ensure_2d=False, input_name="y")
+            if (classes % 1).any():
+                raise ValueError("Unknown label type: y is continuous, but a classifier needs classes")
+        self.classes_ = classes.astype(y.dtype, copy=False)
+        return pd.Categorical.from_codes(codes, classes, validate=False), "class"
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's class. With a loss matrix or a tied vote it need not be the most probable one."""
+        table = self._read_table(X)
+        return self.classes_.take(self._class_codes(table))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """A column for each of `classes_`: a leaf's probabilities, or an ensemble's shares of the vote."""
+        return _writable(self._predict(self._read_table(X), "prob"))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Regressor(RegressorMixin, _Estimator):
+    method: str = "anova"
+    shrink: float | None = None
+
+    def _read_target(self, y: np.ndarray) -> tuple[Any, str]:
+        method = checks.choice("method", self.method, ("anova", "poisson"))
+        return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y"), method
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's mean, or its rate if the method is "poisson"."""
+        return _writable(self._predict(self._read_table(X), "vector"))
+
+
+def _writable(result: pd.Series | pd.DataFrame) -> np.ndarray:
+    """pandas hands out read-only views, which meta-estimators such as voting ones may write to."""
+    return np.require(result.to_numpy(), requirements="W")
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _OneTree(_Estimator):
+    prune: float | str | None = None
+    xval: Any = 10
+
+    def _grow(self, X: Any, y: Any, prune: Any, xval: Any, **options: Any) -> gputree.Tree:
+        if by_rule := isinstance(prune, str):
+            prune = checks.choice("prune", prune, ("1se", "min"))
+        elif prune is not None:
+            checks.number("prune", prune)
+        tree = gputree.rpart(X, y, xval=xval if by_rule else 0, **options)
+        return tree if prune is None else tree.prune(prune)
+
+    def _predict(self, table: Any, kind: str) -> Any:
+        return self.model_.predict(table, kind)
+
+    def _class_codes(self, table: Any) -> np.ndarray:
+        return self._predict(table, "vector").to_numpy() - 1
+
+    def _importance(self) -> pd.Series:
+        return self.model_.variable_importance
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The number of the node in which each row ends, as in `model_.frame`."""
+        return _writable(self._predict(self._read_table(X), "node"))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _ManyTrees(_Estimator):
+    mfinal: int = 100
+
+    def _predict(self, table: Any, kind: str) -> Any:
+        return self.model_.predict(table, kind, threads=self.threads)
+
+    def _class_codes(self, table: Any) -> np.ndarray:
+        state = self.model_._state
+        resources = replace(state.resources, threads=self.threads)
+        return decide(state.voters, state.encode(table)[0], state.size(), resources)
+
+    def _importance(self) -> pd.Series:
+        return self.model_.importance
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class TreeClassifier(_Classifier, _OneTree):
+    """A classification tree, with the options of `gputree.rpart`. The fitted `Tree` is `model_`.
+
+    prune: None, a cp, or "1se" or "min", which alone cross-validate, on `xval` folds.
+    random_state: the seed.
+    """
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class TreeRegressor(_Regressor, _OneTree):
+    """A regression tree, with the options of `TreeClassifier`; `method` is "anova" or "poisson"."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BoostingClassifier(_Classifier, _ManyTrees):
+    """AdaBoost.M1 or SAMME, with the options of `gputree.boosting`. The fitted `Ensemble` is `model_`."""
+
+    coeflearn: str = "breiman"
+    boos: bool = True
+    learning_rate: float = 1.0
+    _grow = staticmethod(gputree.boosting)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BaggingClassifier(_Classifier, _ManyTrees):
+    """Bagged classification trees, with the options of `gputree.bagging`. The `Ensemble` is `model_`."""
+
+    _grow = staticmethod(gputree.bagging)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BaggingRegressor(_Regressor, _ManyTrees):
+    """Bagged regression trees, with the options of `gputree.bagging`. The `Ensemble` is `model_`."""
+
+    _grow = staticmethod(gputree.bagging)
