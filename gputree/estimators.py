@@ -1,6 +1,6 @@
 """scikit-learn estimators. They pass tables on as they are, so factors and missing values survive."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -56,7 +56,7 @@ class _Estimator(BaseEstimator):
         self.__dict__.pop("model_", None)  # a failed fit must not leave the old model under new classes
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        options = self.get_params(deep=False)
+        options = {field.name: getattr(self, field.name) for field in fields(self)}
         seed = options.pop("random_state")
         options["seed"] = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31 - 1)
         if sample_weight is not None:

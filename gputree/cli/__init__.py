@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import typer
 
@@ -15,15 +16,14 @@ from gputree.cli.outputs import say
 
 # What bad input raises. Anything else is a fault of ours, and keeps its traceback.
 _REFUSALS = (ValueError, TypeError, OSError, ImportError, MemoryError)
+_UsageError: Any = typer.BadParameter.__base__  # Typer has no public name for it
 _FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 130, 141
 
 
 def main() -> int:
     """The `gputree` program."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    # Collecting among the objects that the imports create would take much of a short run.
-    gc.set_threshold(200_000)
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # as tables are, in any locale
     status = run(sys.argv[1:])
     gc.freeze()
     if status:  # what a failed write left in the buffer must not fail again at exit
@@ -34,7 +34,7 @@ def main() -> int:
 def run(arguments: Sequence[str]) -> int:
     """Carry out one command line, and return its exit status."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: say("warning", message)  # type: ignore[assignment]
+        warnings.showwarning = lambda message, *_: say("warning", message)
         try:
             return app(list(arguments) or ["--help"], "gputree", standalone_mode=False) or 0
         except KeyboardInterrupt:
@@ -44,7 +44,7 @@ def run(arguments: Sequence[str]) -> int:
         except _REFUSALS as error:
             say("error", _describe(error))
             return _FAILED
-        except typer.BadParameter.__bases__ as error:  # Typer has no public name for usage errors
+        except _UsageError as error:
             command = error.ctx.command_path if error.ctx else "gputree"
             say("error", f"{error.format_message()} (see {command} --help)")
             return error.exit_code

@@ -39,7 +39,7 @@ def _read(data: str, formula: str, options: dict[str, Any]) -> tuple[Any, dict[s
     given, flags = keywords(options), read_flags(options)
     table = read_training(data, formula, given, flags)
     if "validation" in given:
-        rows = {name: given.get(name) for name in ("weights", "subset")}
+        rows: dict[str, Any] = {name: given.get(name) for name in ("weights", "subset")}
         schema = prepare(formula, table, method="class", **rows).schema
         # Line numbers belong to the training file, and column types are settled by now.
         flags = replace(flags, skip_row=(), text=(), number=())

@@ -65,4 +65,4 @@ def read_like(path: str, schema: Schema, wanted: Collection[str] | None, flags: 
         if term and known and len(term.columns) == 1
     }
     kinds = {name: schema.column_kinds.get(name, "text") for name in wanted or ()}
-    return read_table(path, kinds=kinds, levels=levels, options=flags, note=note, wanted=wanted)
+    return read_table(path, kinds=kinds, levels=levels, options=flags, note=note, wanted=wanted, aligned=True)

@@ -3,9 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,7 @@ _TRUTH = {"true": True, "false": False}
 _LOOSE_TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "wahr", "vrai"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0", "0.0", "falsch", "faux"), False
 )
-_DECIMAL = re.compile(r"-?[0-9]+(?:\.[0-9]+|,[0-9]{1,2})?")
+_DAY_NUMBER = re.compile(r"\d{5}(?:[.,]\d+)?")
 _WHOLE = re.compile(r"[-+]?\d{1,19}")
 
 
@@ -78,25 +77,6 @@ def is_gap(word: str) -> bool:
     return not word or word in _MISSING or word.lower() in _NO_VALUE
 
 
-def _gist(word: str) -> object:
-    """What is left of a tidy label once a spreadsheet has saved it: 007 is 7, 2.0 is 2, true is TRUE."""
-    if _DECIMAL.fullmatch(word):
-        return Decimal(word.replace(",", "."))
-    return word.lower() if word.lower() in _TRUTH else word
-
-
-def _match_levels(words: Iterable[str], levels: Collection[Any]) -> dict[str, str]:
-    """Each word that is a level, or else shares its gist with one level alone, and that level."""
-    exact = {level: level for level in levels if isinstance(level, str)}
-    if not exact:
-        return {}
-    alike: dict[object, str | None] = {}
-    for level in exact:
-        gist = _gist(tidy(level))
-        alike[gist] = None if gist in alike else level
-    return {word: found for word in words if (found := exact.get(word) or alike.get(_gist(word)))}
-
-
 class Column:
     """Cells that are strings, or numbers where the file stores them as such."""
 
@@ -124,7 +104,7 @@ class Column:
 
     def read(self, kind: str | None) -> Any:
         """The column as an array of the given kind, or of the kind that its cells show."""
-        kind = kind or self._guess()
+        self.guessed, kind = kind is None, kind or self._guess()
         if kind == "text":
             return self.text()
         values = getattr(self, f"_{kind}s")()
@@ -137,9 +117,9 @@ class Column:
             values = pd.array(values, dtype="boolean")
         return pd.api.extensions.take(values, position[self.codes], allow_fill=True)
 
-    def text(self, levels: Collection[Any] = ()) -> np.ndarray:
-        """A word that stands for one of a model's `levels` is that level, even if it spells a gap."""
-        known = _match_levels(self.words, levels)
+    def text(self, levels: Mapping[str, str] | None = None) -> np.ndarray:
+        """`levels` has the words that stand for a model's levels, which they do even if they spell a gap."""
+        known = levels or {}
         missing = self.missing.difference(known).union(self.options.na, [""])
         self._note_missing(missing.intersection(self.words))
         labels = [None if word in missing else known.get(word, word) for word in self.words]
@@ -190,7 +170,9 @@ class Column:
                 raise self._refuse(
                     position,
                     f"is not {what}. Correct it, or pass --na if it means missing, --skip-row if the row "
-                    "is not data, --header-row if it is the header, or --text to fit on the column as text",
+                    "is not data, --header-row if it is the header"
+                    + ", or --text to fit on the column as text"
+                    * self.guessed,
                 )
 
     def _numbers(self) -> np.ndarray:
@@ -250,6 +232,8 @@ class Column:
         spelled = [dates.iso_date(cell, order) for cell in self.cells]
         if any(iso and iso[:4] not in cell for iso, cell in zip(spelled, self.cells, strict=True)):
             self.note("read two-digit years as 1969 to 2068")
+        if self.cells and all(map(_DAY_NUMBER.fullmatch, self.cells)):
+            raise self._refuse(0, "is not a date. If it is a spreadsheet's day number, format it as a date")
         values = pd.to_datetime(spelled, format="ISO8601", errors="coerce", utc=True)
         self._require(values.notna(), "a date")
         return values.tz_localize(None).as_unit("us").to_numpy()

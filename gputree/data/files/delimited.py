@@ -13,7 +13,7 @@ import pandas as pd
 from charset_normalizer import from_bytes
 
 from gputree.data.files.columns import Conventions, tidy
-from gputree.data.files.layout import SAMPLE_ROWS, Grid, find_header
+from gputree.data.files.layout import SAMPLE_ROWS, Grid, find_header, note_empty_rows
 from gputree.data.files.numerals import PLAIN, is_number
 from gputree.data.files.options import Note, ReadOptions
 
@@ -24,7 +24,11 @@ _EXACT = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "
 
 
 def read_delimited(
-    raw: bytes, needs_cells: Callable[[list[str]], list[bool]], options: ReadOptions, note: Note
+    raw: bytes,
+    needs_cells: Callable[[list[str]], list[bool]],
+    options: ReadOptions,
+    note: Note,
+    aligned: bool,
 ) -> Grid:
     """Split a file. `needs_cells` says, from the header, which columns may not be parsed as numbers."""
     data = _as_utf8(raw, options, note)
@@ -42,7 +46,7 @@ def read_delimited(
         header = [f"V{at + 1}" for at in range(len(rows[0]))]
     elif _omits_row_names(header, rows, sep, data):
         header.insert(0, "")
-    body, lines, width = _body(data, sep, top, header, rows, skipped, note)
+    body, lines, width = _body(data, sep, top, header, rows, skipped, note, aligned)
     header = (header + [""] * width)[:width]
     conventions = Conventions.of(rows, sep)
     columns = _parse(body, sep, rows, needs_cells(header), conventions, options, note)
@@ -138,7 +142,14 @@ def _omits_row_names(header: list[str], rows: list[list[str]], sep: str, data: b
 
 
 def _body(
-    data: bytes, sep: str, top: int, header: list[str], rows: list[list[str]], skipped: set[int], note: Note
+    data: bytes,
+    sep: str,
+    top: int,
+    header: list[str],
+    rows: list[list[str]],
+    skipped: set[int],
+    note: Note,
+    aligned: bool,
 ) -> tuple[bytes, np.ndarray, int]:
     """Check the records below the header. Return those to keep, their lines and their width."""
     stream = io.BytesIO(data)
@@ -150,8 +161,10 @@ def _body(
         keep[np.flatnonzero(np.r_[True, ~empty | (widths == 1) & (b'"' in body)])[-1] :] = False
         widths = np.where(empty, 1, widths)
     else:
-        if inner := np.count_nonzero((keep & empty)[: np.flatnonzero(np.r_[True, ~empty])[-1]]):
-            note(f"left out {inner} empty row{'s' * int(inner > 1)}")
+        end = np.flatnonzero(np.r_[True, ~empty])[-1]
+        if aligned and end:  # bare separators are a row of missing values, unlike a blank line
+            empty[:end] &= widths[:end] != widths[end - 1]
+        note_empty_rows(int(np.count_nonzero((keep & empty)[:end])), note)
         keep &= ~empty
     # A separator may end the header, the rows or both, but a row that differs from the rest may be shifted.
     named = max((at + 1 for at, name in enumerate(header) if name), default=0)
@@ -176,7 +189,12 @@ def _measure(body: bytes, sep: str, first: int) -> tuple[np.ndarray, ...]:
         widths = np.fromiter(map(bytes.count, io.BytesIO(body), repeat(mark)), np.int64) + 1
         blank = re.compile(rb"(?:[\s%b]|\xc2\xa0)*+" % re.escape(mark))
         empty = np.fromiter(map(bool, map(blank.fullmatch, io.BytesIO(body))), bool)
-        return first + np.arange(len(widths)), np.ones_like(widths), np.where(empty, 0, widths), empty
+        return (
+            first + np.arange(len(widths)),
+            np.ones_like(widths),
+            np.where(empty & (widths == 1), 0, widths),
+            empty,
+        )
     stream, start, records = io.BytesIO(body), 0, []
     for line, last, cells in _records(stream, sep, first):
         end = stream.tell()

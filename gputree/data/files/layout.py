@@ -71,6 +71,11 @@ def find_header(sample: Mapping[int, Sequence[Any]], unit: str, options: ReadOpt
     return numbers[index]
 
 
+def note_empty_rows(count: int, note: Note) -> None:
+    if count:
+        note(f"left out {count} empty row{'s' * (count > 1)}")
+
+
 def _has_number(row: dict[int, str]) -> bool:
     return any(map(is_number, row.values()))
 

@@ -16,6 +16,7 @@ import pandas as pd
 
 from gputree.data.files.columns import KINDS, Column, Conventions
 from gputree.data.files.delimited import read_delimited
+from gputree.data.files.labels import match_levels
 from gputree.data.files.layout import Grid, drop_totals, name_resolver, named_columns
 from gputree.data.files.options import Note, ReadOptions, ignore
 from gputree.data.files.workbook import read_workbook
@@ -35,6 +36,7 @@ class _Request:
     note: Note
     wanted: set[str] | None
     unwanted: Collection[str] | None
+    aligned: bool
 
     def matters(self, name: str) -> bool:
         if self.wanted is None or name in self.wanted:
@@ -51,18 +53,21 @@ def read_table(
     wanted: Collection[str] | None = None,
     unwanted: Collection[str] | None = None,
     levels: Mapping[str, Collection[Any]] | None = None,
+    aligned: bool = False,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Parquet or xlsx file, gzipped or not; "-" is standard input.
 
     `kinds` fixes the types of the columns it names, and `note` hears of each guess. A column outside
     `wanted` is still returned, but raises nothing and makes no notes: it stays text if it is unclear.
     With `unwanted`, all columns but those are wanted too. Text that is another spelling of one of its
-    column's `levels` becomes that level.
+    column's `levels` becomes that level. `aligned` keeps rows of empty cells between other rows, so that
+    results line up with the file.
     """
     kinds = dict.fromkeys(options.text, "text") | dict.fromkeys(options.number, "number") | dict(kinds or {})
     if unknown := set(kinds.values()).difference(KINDS):
         raise ValueError(f"unknown column kind {min(unknown)!r}: the kinds are {', '.join(KINDS)}")
-    request = _Request(kinds, levels or {}, options, note, None if wanted is None else set(wanted), unwanted)
+    names = None if wanted is None else set(wanted)
+    request = _Request(kinds, levels or {}, options, note, names, unwanted, aligned)
     piped = os.fspath(path) == "-"
     raw = sys.stdin.buffer.read() if piped else Path(path).expanduser().read_bytes()
     try:
@@ -96,9 +101,9 @@ def _read(raw: bytes, request: _Request) -> pd.DataFrame:
     if raw.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError("this is an old .xls workbook, or one with a password: save it as plain xlsx or CSV")
     if raw.startswith(b"PK\x03\x04"):
-        grid = read_workbook(raw, options, note)
+        grid = read_workbook(raw, options, note, request.aligned)
     else:
-        grid = read_delimited(raw, needs_cells, options, note)
+        grid = read_delimited(raw, needs_cells, options, note, request.aligned)
     drop_totals(grid, options, note)
     named = named_columns(grid, note)
     header = [name for name, _ in named]
@@ -120,7 +125,7 @@ def _typed(name: str, cells: np.ndarray, grid: Grid, request: _Request) -> Any:
     note = request.note if matters else ignore
     column = Column(name, cells, grid.place, grid.conventions, request.options, note)
     if kind == "text":
-        return column.text(request.levels.get(name, ()))
+        return column.text(match_levels(column.words, request.levels.get(name, ()), name, note))
     try:
         return column.read(kind)
     except ValueError:
@@ -166,5 +171,9 @@ def _read_parquet(raw: bytes, request: _Request) -> pd.DataFrame:
             if values.dtype.kind == "f":
                 cells = values.to_numpy(dtype=object)
             values = _typed(name, cells, grid, request)
+        elif kind == "text" and request.levels.get(name) and not arrow.types.is_nested(stored.type):
+            codes, labels = pd.factorize(values)
+            known = match_levels(list(map(str, labels)), request.levels[name], name, request.note)
+            values = np.array([*(known.get(label, label) for label in labels), None], object)[codes]
         columns[name] = values
     return pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)

@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 
 from gputree.data.files.columns import Conventions, tidy
-from gputree.data.files.layout import SAMPLE_ROWS, Grid, find_header
+from gputree.data.files.layout import SAMPLE_ROWS, Grid, find_header, note_empty_rows
 from gputree.data.files.options import Note, ReadOptions
 from gputree.notices import require
 
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 
 
-def read_workbook(raw: bytes, options: ReadOptions, note: Note) -> Grid:
+def read_workbook(raw: bytes, options: ReadOptions, note: Note, aligned: bool) -> Grid:
     openpyxl = require("openpyxl", "excel", "reading an xlsx file")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # about styles and extensions
             book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
-            rows = _read_sheet(_choose_sheet(book.worksheets, options.sheet, note))
+            rows, stored = _read_sheet(_choose_sheet(book.worksheets, options.sheet, note))
     except (ValueError, MemoryError):
         raise
     except Exception as error:  # openpyxl passes on whatever zipfile and the XML parser raise
@@ -36,6 +36,11 @@ def read_workbook(raw: bytes, options: ReadOptions, note: Note) -> Grid:
     numbers = [number for number in rows if number > top]
     if numbers and width - left == 1:  # in one column, an empty row is a missing value
         numbers = sorted(set(range(top + 1, numbers[-1] + 1)).difference(options.skip_row))
+    elif numbers:
+        empty = set(range(top + 1, numbers[-1])).difference(numbers, options.skip_row)
+        kept = empty & stored if aligned else set()
+        note_empty_rows(len(empty) - len(kept), note)
+        numbers = sorted(kept.union(numbers))
     table = [(rows.get(number, []) + [""] * width)[left:width] for number in (top, *numbers)]
     header = [tidy(cell) if top else f"V{at + 1}" for at, cell in enumerate(table.pop(0))]
     cells = np.array(table, dtype=object).reshape(len(numbers), len(header))
@@ -64,11 +69,12 @@ def _choose_sheet(sheets: list[Any], asked: str | None, note: Note) -> Any:
     return chosen
 
 
-def _read_sheet(sheet: Any) -> dict[int, list[Any]]:
-    """The rows that hold something, by number."""
+def _read_sheet(sheet: Any) -> tuple[dict[int, list[Any]], set[int]]:
+    """The rows that hold something, by number; and the numbers of those that have cells, even empty ones."""
     from openpyxl.utils import range_boundaries
 
     rows = {number: [_value(cell) for cell in row] for number, row in enumerate(sheet.iter_rows(), 1)}
+    stored = {number for number, row in rows.items() if row}
     with sheet._get_source() as source:  # a read-only sheet shows neither merges nor bare formulas
         xml = source.read()
     if bare := re.search(
@@ -87,7 +93,7 @@ def _read_sheet(sheet: Any) -> dict[int, list[Any]]:
     for row in rows.values():
         while row and not tidy(row[-1]):
             row.pop()
-    return {number: row for number, row in rows.items() if row}
+    return {number: row for number, row in rows.items() if row}, stored
 
 
 def _value(cell: Any) -> str | float:
