@@ -50,10 +50,11 @@ class ForestBuilder:
             sizes = (
                 room if need <= room else max(need, 2 * room) for need, room in zip(needs, rooms, strict=True)
             )
-            self._store = self._allocate(old, *sizes)
+            store = self._allocate(old, *sizes)
             if len(held.roots):
-                for new, piece in zip(self._store[:5], held[:5], strict=True):
+                for new, piece in zip(store[:5], held[:5], strict=True):
                     new[: len(piece)].view(np.uint8)[...] = piece.view(np.uint8)
+            self._store = store  # only now, so that an interrupt loses nothing
 
     def add_pruned(
         self,

@@ -43,6 +43,7 @@ class Classes(Criterion):
             channels=1 if two else max(self.searched) + 1,
             low_class=min(self.searched),
             high_class=max(self.searched),
+            class_mask=1 if two else 2 ** max(self.searched).bit_length() - 1,
             has_loss=self.losses is not None,
             max_altered=max(self.altered.tolist()),
             max_loss=max(self.ratios.tolist()) * (1 if self.losses is None else self.losses.max()),

@@ -19,6 +19,7 @@ class Search(NamedTuple):
     channels: int = 1
     low_class: int = 0
     high_class: int = 0
+    class_mask: int = 0
     has_loss: bool = False
     shrink: float = 0.0
     max_altered: float = 1.0

@@ -83,7 +83,7 @@ def opener(block: type[B]) -> Callable[[Any], B]:
 def element_address(context: Any, builder: Any, pointer: Any, value: Any, index: Any) -> Any:
     """Generate the address of `value[index]`, where `value` is of the type `pointer`."""
     typed = builder.bitcast(value, context.get_data_type(pointer.item).as_pointer())
-    return builder.gep(typed, [index], inbounds=True)
+    return builder.gep(typed, [index])
 
 
 class _Pointer(types.Type):
@@ -189,6 +189,7 @@ def stack_words(_: Any, length: Any) -> Any:
 
     def lower(context: Any, builder: Any, sig: Any, _: Any) -> Any:
         words = cgutils.alloca_once(builder, _WORD, size=length.literal_value)
+        words.align = 64  # a cache line, for vector loads
         return builder.bitcast(words, context.get_value_type(sig.return_type))
 
     return array(np.int64)(length), lower

@@ -52,17 +52,18 @@ VARIABLE = _record(i8="n_levels ordered factors_before levels_before")
 #   marks       where its marks start. With holdout = 0 a row's mark is its multiplicity; otherwise
 #               the tree holds one copy of each row whose mark is neither 0 nor `holdout`.
 #   weights     where its row weights start, or -1 for ones
-#   response    where its response starts. Rates have three columns: count, exposure, log of their ratio.
+#   response    where its response starts. Rates have three numbers a row: count, exposure, log rate.
 #   costs       where its numbers start: a cost per variable; then per class the prior over the class's
 #               share, the factor that alters priors for the search, and, if `has_loss`, the loss matrix
 #   channels    1, or the number of classes. Two classes take one channel, `high_class`.
+#   class_mask  the low bits that hold a row's channel, or for two classes 1 if it is `high_class`
 #   lazy        keep only the surrogates that rows of this table can need
 #   shrink      the events added to each node by the prior on rates
 #   alpha, prior_exposure: set by the engine from the root
 TREE = _record(
     i8="""marks holdout weights response costs lazy minsplit minbucket maxdepth maxcompete maxsurrogate
         usesurrogate surrogatestyle rpart_surrogates max_exact_levels
-        family channels low_class high_class has_loss""",
+        family channels low_class high_class class_mask has_loss""",
     f8="shrink max_altered max_loss cp alpha prior_exposure",
 )
 
@@ -85,8 +86,8 @@ CANDIDATE = _record(f8="gain", i8="position low_side count total_base total_amou
 # The PEAK columns are maxima of floats, kept as ordered integers. Risks take two words.
 # ARRIVALS counts the warps of one launch that are done with the node.
 (
-    N, N_SEARCHED, PEAK_WEIGHT, PEAK_FIRST, PEAK_SECOND, WEIGHT, BASE, AMOUNT, RISK, _,
-    STAY_RISK, _, LEFT_WEIGHT, RIGHT_WEIGHT, LEFT_SIZE, RIGHT_SIZE, ARRIVALS, CLASS_WEIGHTS,
+    N, N_SEARCHED, PEAK_WEIGHT, PEAK_FIRST, PEAK_SECOND, RISK, _, STAY_RISK, _, ARRIVALS,
+    LEFT_WEIGHT, RIGHT_WEIGHT, LEFT_SIZE, RIGHT_SIZE, WEIGHT, BASE, AMOUNT, CLASS_WEIGHTS,
 ) = range(18)  # fmt: skip
 
 # Columns of a bucket, which holds the sums of one level of a factor. Amounts by channel follow.

@@ -24,7 +24,8 @@ class Work(Block):
     method = integer()
     n_totals = integer()  # by node: class weights, or events and exposure
     single = integer()  # every row of a tree has one copy and a positive weight
-    even = integer()  # ... and the same base, so `stats` holds amounts only
+    even = integer()  # ... and the same base, so bases need not be stored
+    stats_width = integer()
     n_trees = integer()
     trees = array(TREE)
     marks = array(np.int32)
@@ -37,7 +38,9 @@ class Work(Block):
     directions = array(np.int8)
     targets = array(np.int32)  # the slot at the next level
     copies = array(np.int32)  # unless `single`; 0 for a row of weight 0
-    stats = array(np.int64)  # amount (or class) and base; later the weight, signed by direction
+    # A row's base with its class in the low bits; or its amount, and then its base unless `even`.
+    # For the surrogate search: one word, the row's weight times its direction.
+    stats = array(np.int64)
     lists = array(np.int32)  # tree x variable x position
     odd_lists = integer()  # where odd depths keep theirs; 0 if lists are partitioned in place
 
@@ -62,7 +65,7 @@ class Work(Block):
 
     # CPU only.
     board = array(np.int64)
-    spare_lists = array(np.int32)  # worker x (n_rows + 1)
+    spare_lists = array(np.int32)  # worker x a little over n_rows
 
     # CUDA only. A tile is the part of a window that one warp takes.
     tile_size = integer()

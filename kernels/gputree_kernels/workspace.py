@@ -10,6 +10,7 @@ from .blocks import Array
 from .inputs import Batch, Table, Trees
 from .records import (
     CANDIDATE,
+    CLASS,
     CLASS_WEIGHTS,
     FRONT,
     LEVEL_AMOUNTS,
@@ -48,6 +49,7 @@ class Shape:
             "n_totals": batch.n_totals,
             "single": batch.single,
             "even": batch.even,
+            "stats_width": 1 if batch.even or batch.method == CLASS else 2,
             "splits_per_node": n_primary + n_surrogate,
             "sides_per_node": sum(sizes[:n_primary]) + sum(sizes[:n_surrogate]),
             "bucket_width": LEVEL_AMOUNTS + self.channels,
@@ -58,7 +60,7 @@ class Shape:
             "directions": (np.int8, 1),
             "targets": (np.int32, 1),
             "copies": (np.int32, 1 - batch.single),
-            "stats": (np.int64, 2 - batch.even),
+            "stats": (np.int64, self.fields["stats_width"]),
         }
         self.per_unit: tuple[dict[str, tuple[Any, int]], ...] = (
             {

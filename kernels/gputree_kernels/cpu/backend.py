@@ -19,6 +19,7 @@ from ..workspace import Shape, Workspace
 from . import descent as passes
 from . import levels, search, team
 from .sorting import sort_columns
+from .vectors import AHEAD
 
 # Trees grow together only while their lists fit a core's own cache.
 _ENTRIES_PER_PART = 2**17
@@ -116,7 +117,7 @@ class CpuBackend(Backend):
         return Table(n_rows, variables, x.ravel(), results[0].ravel(), *results[1:], bool(results[1].any()))
 
     def needs(self, shape: Shape) -> tuple[int, int, int]:
-        per_thread = 8 * search.scratch_width(shape.n_rows, shape.channels) + 4 * shape.n_rows
+        per_thread = 8 * search.SCRATCH_WORDS + 4 * shape.n_rows
         return self._threads_for(shape, 1) * per_thread, *shape.bytes_per_tree(self.n_lists)
 
     def _threads_for(self, shape: Shape, n_trees: int) -> int:
@@ -126,11 +127,11 @@ class CpuBackend(Backend):
 
     @staticmethod
     def _scratch(shape: Shape, n_threads: int) -> dict[str, Any]:
-        width = search.scratch_width(shape.n_rows, shape.channels)
+        width = search.SCRATCH_WORDS
         return {
             "scratch_width": width,
             "scratch": np.empty(n_threads * width, np.int64),
-            "spare_lists": np.empty(n_threads * (shape.n_rows + 1), np.int32),
+            "spare_lists": np.empty(n_threads * (shape.n_rows + AHEAD), np.int32),
         }
 
     @contextmanager

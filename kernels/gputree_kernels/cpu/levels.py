@@ -11,8 +11,9 @@ from ..rules.windows import entries_of, first_slot, value_at
 from ..work import Work, open_work
 from . import team
 from .partition import partition
-from .search import search
+from .search import search, total_window
 from .team import ADDRESS, DEPTH, DISMISSED, HELPERS, LEVEL, LEVEL_END, PARENTS, ROOM, STEP
+from .vectors import AHEAD
 
 # The steps of a level, in order. PLANT stands in for those before DIVIDE at the level of the stems.
 SEARCH, CHOOSE, IMITATE, DIVIDE, MEASURE, PLANT = range(6)
@@ -51,6 +52,8 @@ def _do_node(work: Work, step: int, node: int) -> None:
         add_up(work, node, start, stop)
         encode_rows(work, node, start, stop)
         conclude(work, node)
+        if front.candidates >= 0:
+            total_window(work, node)
     elif step == CHOOSE and front.candidates >= 0:
         choose_splits(work, node)
         if is_divided(work, node):
@@ -74,7 +77,7 @@ def _do_segments(work: Work, step: int, first: int, stop: int, worker: int) -> N
     """Items count node x variable. To SEARCH is to partition a parent and search its children."""
     scratch, spare = (
         work.scratch[worker * work.scratch_width :],
-        work.spare_lists[worker * (work.n_rows + 1) :],
+        work.spare_lists[worker * (work.n_rows + AHEAD) :],
     )
     compiled = step == IMITATE or work.method != CUSTOM
     for node in range(first // work.n_variables, (stop - 1) // work.n_variables + 1):

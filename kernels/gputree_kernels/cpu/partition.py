@@ -3,35 +3,41 @@
 from ..blocks import Array
 from ..compiling import host
 from ..records import DROPPED, LEFT_SIZE, MISSING, SAME, SLOT
-from ..rules.windows import entries_of, first_slot, sums_of
+from ..rules.windows import entries_of, first_slot, new_values_among, sums_of
 from ..work import Work
+from .vectors import AHEAD, WIDTH, append, gather, load, load_first, prefetch, store, where
+
+_LONG = 2048  # entries
 
 
 @host
 def partition(work: Work, node: int, variable: int, spare: Array) -> None:
-    """Each entry is written to both sides, and only its own side moves on: no branch to mispredict."""
-    record, front = work.nodes[node], work.fronts[node]
-    entries, targets = entries_of(work, node, variable), work.targets[first_slot(work, node) :]
-    left, middle = entries_of(work, record.left + 0, variable), front.start + sums_of(work, node)[LEFT_SIZE]
+    """The left child's entries overwrite those already read. The right child's wait in `spare`."""
+    front, size = work.fronts[node], work.fronts[node].n_slots
+    source, targets = entries_of(work, node, variable), work.targets[first_slot(work, node) :]
+    left, middle = entries_of(work, work.nodes[node].left + 0, variable), front.start + sums_of(work, node)[LEFT_SIZE]
+    has_flags = work.n_values[variable] < work.n_rows
+    # What is read next lies further on in a long segment, and else in the next variable's.
+    upcoming = source[_LONG // 4 if size > _LONG else work.n_rows :]
+    ahead, spare = spare, spare[AHEAD:]
     n_left = n_right = 0
-    if work.n_values[variable] == work.n_rows:  # no ties and no gaps, so no flags
-        for position in range(front.n_slots):
-            target = targets[entries[position]]
-            left[n_left] = spare[n_right] = target
-            n_left += target < middle
-            n_right += (target >= middle) & (target != DROPPED)
-    else:
-        # An entry equals the one before it on its side if all entries since then were flagged SAME.
-        same_left = same_right = 0
-        for position in range(front.n_slots):
-            entry = entries[position]
-            target = targets[entry & SLOT]
-            same_left, same_right = same_left & entry, same_right & entry
-            left[n_left] = target | (entry & MISSING) | same_left
-            spare[n_right] = target | (entry & MISSING) | same_right
-            goes_left, goes_right = target < middle, (target >= middle) & (target != DROPPED)
-            n_left, same_left = n_left + goes_left, same_left | SAME * goes_left
-            n_right, same_right = n_right + goes_right, same_right | SAME * goes_right
-    right = left[front.n_slots - n_right :]
+    left_pending = right_pending = 1
+    for start in range(0, size, WIDTH):
+        if start & (AHEAD - 1) == 0:
+            for index in range(start, min(start + AHEAD, size), WIDTH):
+                prefetch(upcoming[index:])
+                store(ahead[index - start :], gather(targets, load_first(source[index:], size - index)[0] & SLOT))
+        (entries, live), moved = load_first(source[start:], size - start), load(ahead[start & (AHEAD - 1) :])
+        lefts = (moved < middle) & live
+        rights = (moved < DROPPED) & live & ~lefts
+        if has_flags:
+            new_values = live & ~(entries < 0)
+            new_left, left_pending = new_values_among(lefts, new_values, left_pending, WIDTH)
+            new_right, right_pending = new_values_among(rights, new_values, right_pending, WIDTH)
+            moved = moved | (entries & MISSING)
+            moved = where(new_left | new_right, moved, moved | SAME)
+        n_left += append(left[n_left:], moved, lefts)
+        n_right += append(spare[n_right:], moved, rights)
+    right = left[size - n_right :]
     for position in range(n_right):
         right[position] = spare[position]

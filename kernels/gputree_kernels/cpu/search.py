@@ -1,13 +1,19 @@
-"""The best cut of a segment, for a split or a surrogate.
+"""The best split or surrogate of a segment.
 
-A first pass sums the entries in runs, and bounds the gain of every cut inside each run. Only runs
-whose bound reaches the best gain so far are then looked into, the most promising one first.
+Entries are taken a group at a time, one to a lane, to bound the gain of every cut. Groups in which
+some cut may be the best are put on a shortlist with the sums before them. Only those cuts get their
+exact gain, and the most promising group goes first, which rules out most of the others.
 """
 
-from ..blocks import Array, Record
+from typing import Any
+
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from ..blocks import Array, Record, stack_words
 from ..compiling import host, inline_host
 from ..records import (
     AGREEMENT,
+    BASE,
     LEFT_WEIGHT,
     LEVEL_AMOUNTS,
     LEVEL_BASE,
@@ -16,25 +22,23 @@ from ..records import (
     MISSING,
     N_SEARCHED,
     RIGHT_WEIGHT,
-    SAME,
     SLOT,
+    SQUARES,
 )
 from ..rules.arithmetic import from_bits, to_bits
 from ..rules.factors import divide_levels
-from ..rules.gains import MARGIN, beats, channel_bound, gain_of, single_bound, single_gain
+from ..rules.gains import MARGIN, beats, cross_of, entropy_bound, gain_of, single_bound
 from ..rules.ranking import least_agreement
 from ..rules.windows import COUNT, Segment, buckets_of, segment_of, sums_at, sums_of, tree_of, value_at
 from ..work import Work
+from .vectors import AHEAD, WIDTH, floats, gather, largest, last, load, load_first, multiples, running, store, total, where
 
-RUN = 16  # entries; with many classes a run is longer, as it keeps a sum for each
+SCRATCH_WORDS = 2**16  # of each thread; a shortlist that fills half of it is worked off early
 
-# Columns of a run. Its base and amounts are the sums of the entries before it.
-_BOUND, _FLAGS, _LEAST, _MOST, _BASE, _AMOUNTS = range(6)
+_AHEAD_WORDS = 2 * AHEAD
 
-
-def scratch_width(n_rows: int, channels: int) -> int:
-    """The words that one thread needs to search a segment."""
-    return (n_rows // max(RUN, channels) + 5) * (_AMOUNTS + channels)
+# Columns of a shortlisted group. Its sums are a base, then the amount of each channel.
+_BOUND, _START, _CUTS, _SUMS = range(4)
 
 
 @inline_host
@@ -67,6 +71,23 @@ def _add_entries(segment: Segment, start: int, stop: int, sums: Array) -> int:
     return counts
 
 
+@host
+def total_window(work: Work, node: int) -> None:
+    """Leave the sums of all of an open node's rows where its own sums were, from BASE on."""
+    segment, start, sums = segment_of(work, node, 0, False), work.fronts[node].start, sums_of(work, node)[BASE:]
+    for column in range(1 + segment.channels):
+        sums[column] = 0
+    bases = amounts = 0
+    for slot in range(start, start + segment.size):
+        _, base, amount = sums_at(segment, slot)
+        bases += base
+        if segment.channels == 1:
+            amounts += amount
+        else:
+            sums[1 + amount] += base
+    sums[0], sums[1] = bases, sums[1] + amounts
+
+
 @inline_host
 def _passing(segment: Segment, position: int, step: int, n_present: int) -> int:
     """How many entries, from one end, it takes to reach `minbucket`."""
@@ -79,125 +100,171 @@ def _passing(segment: Segment, position: int, step: int, n_present: int) -> int:
     return n_entries
 
 
-@inline_host
-def _sum_run(segment: Segment, start: int, stop: int, run: Array, width: int) -> None:
-    """Describe a run, and start the one after it."""
-    entries, stats, flags = segment.entries, segment.stats, SAME
-    base, least = run[_BASE], run[_AMOUNTS]
-    amount = most = least
-    if segment.channels > 1:
-        amounts = run[width + _AMOUNTS :]
-        for channel in range(segment.channels):
-            amounts[channel] = run[_AMOUNTS + channel]
-        for position in range(start, stop):
-            _, weight, channel = sums_at(segment, entries[position])
-            flags, base = flags & entries[position], base + weight
-            amounts[channel] += weight
-        amount = amounts[0]
-    elif segment.unit or segment.family == AGREEMENT:
-        for position in range(start, stop):
-            amount += stats[entries[position] & SLOT]
-            flags, least, most = flags & entries[position], min(least, amount), max(most, amount)
-        base += segment.unit * (stop - start)
-    else:
-        for position in range(start, stop):
-            slot = entries[position] & SLOT
-            amount, base = amount + stats[2 * slot], base + stats[2 * slot + 1]
-            flags, least, most = flags & entries[position], min(least, amount), max(most, amount)
-    run[_FLAGS], run[_LEAST], run[_MOST] = flags, least, most
-    run[width + _BASE], run[width + _AMOUNTS] = base, amount
+@host
+def _read_ahead(segment: Segment, start: int, stop: int, ahead: Array) -> None:
+    """`sums_at` for some entries: their amounts or channels, then from AHEAD on their bases if they vary."""
+    stats, mask = segment.stats, segment.class_mask
+    for index in range(0, min(stop - start, AHEAD), WIDTH):
+        slots = load_first(segment.entries[start + index :], stop - start - index)[0] & SLOT
+        if segment.family == AGREEMENT or (segment.unit and not mask):
+            store(ahead[index:], gather(stats, slots))
+        elif mask:
+            packed = gather(stats, slots)
+            bases, classes = packed & ~mask, packed & mask
+            store(ahead[index:], classes if segment.channels > 1 else bases & (0 - classes))
+            store(ahead[AHEAD + index :], bases)
+        else:
+            store(ahead[index:], gather(stats, slots + slots))
+            store(ahead[AHEAD + index :], gather(stats[1:], slots + slots))
 
 
 @inline_host
-def _bound_run(segment: Segment, run: Array, width: int, totals: Array) -> float:
-    first, last, base, family = run[_BASE], run[width + _BASE], totals[_BASE], segment.family
-    if run[_FLAGS]:  # all one value
-        return 0.0
-    if segment.channels == 1:
-        return single_bound(
-            family, segment.is_class, run[_LEAST], run[_MOST], totals[_AMOUNTS], first, last, base
-        )
-    bound = 0.0
-    for column in range(_AMOUNTS, _AMOUNTS + segment.channels):
-        bound += channel_bound(
-            family, True, run[column], run[width + column], totals[column], first, last, base
-        )
-    return bound
+def _read_group(segment: Segment, first: int, start: int, stop: int, ahead: Array) -> tuple[int, Any, Any]:
+    """The mask of the cuts, the bases and the amounts of a group, in a scan that began at `first`."""
+    index = (start - first) & (AHEAD - 1)
+    if index == 0:
+        _read_ahead(segment, start, stop, ahead)
+    entries, live = load_first(segment.entries[start:], stop - start)
+    return live & ~(entries < 0), load(ahead[AHEAD + index :]), load(ahead[index:])
+
+
+@inline_host
+def _bases_before(segment: Segment, bases: Any, before: int) -> tuple[Any, int]:
+    """The base before each lane, and after the last."""
+    if segment.unit or segment.family == AGREEMENT:
+        return multiples(segment.unit) + before, before + WIDTH * segment.unit
+    through = running(bases) + before
+    return through - bases, last(through)
 
 
 @host
-def _look_into(
-    segment: Segment, start: int, stop: int, run: Array, totals: Array, bar: float, best: Record
-) -> float:
-    """Try every cut of a run, using up its sums. Return the new bar: the gain that a cut must reach."""
-    low, amount, amounts = run[_BASE], run[_AMOUNTS], run[_AMOUNTS:]
-    base, total, family, channels = totals[_BASE], totals[_AMOUNTS], segment.family, segment.channels
-    for position in range(start, stop):
-        entry = segment.entries[position]
-        if not entry & SAME:
-            if channels == 1:
-                gain, side = single_gain(family, amount, total, low, base, bar)
+def _shortlist_single(
+    segment: Segment, start: int, stop: int, totals: Array, sums: Array, bar: float, shortlist: Array
+) -> tuple[int, int]:
+    """Go on from `start` and its `sums` until the end or a full list. Return how far, and the list's size."""
+    family, all_bases, all_amounts, low, amount, size = segment.family, totals[0], totals[1], sums[0], sums[1], 0
+    first, ahead = start, stack_words(_AHEAD_WORDS)
+    while start < stop and size < SCRATCH_WORDS // 2:
+        cuts, bases, amounts = _read_group(segment, first, start, stop, ahead)
+        (lows, next_low), through = _bases_before(segment, bases, low), running(amounts) + amount
+        if cuts:
+            below = through - amounts
+            if family == AGREEMENT:
+                lead = below + below - all_amounts
+                bounds = floats(where(lead < 0, all_bases - lead, all_bases + lead)) * 0.5
             else:
-                gain, side = gain_of(family, channels, amounts, totals[_AMOUNTS:], low, base, bar)
-            if gain >= bar * MARGIN and beats(gain, position, best.gain, best.position):
-                best.gain, best.position, best.low_side = gain, position, side
-                bar = max(bar, gain)
-        _, weight, value = sums_at(segment, entry)
-        low += weight
-        if channels == 1:
-            amount += value
-        else:
-            amounts[value] += weight
+                bounds = single_bound(family, floats(below), floats(all_amounts - below), floats(lows), floats(all_bases - lows))
+            cuts &= bar * MARGIN < bounds
+            if cuts:
+                bar, group = _enter(family, bounds, cuts, start, bar, shortlist[size:]), shortlist[size + _SUMS :]
+                group[0], group[1], size = low, amount, size + _SUMS + 2
+        start, low, amount = start + WIDTH, next_low, last(through)
+    sums[0], sums[1] = low, amount
+    return start, size
+
+
+@host
+def _shortlist_classes(
+    segment: Segment, start: int, stop: int, totals: Array, sums: Array, bar: float, shortlist: Array
+) -> tuple[int, int]:
+    """`_shortlist_single` for several channels."""
+    family, size = segment.family, 0
+    first, ahead = start, stack_words(_AHEAD_WORDS)
+    while start < stop and size < SCRATCH_WORDS // 2:
+        cuts, bases, classes = _read_group(segment, first, start, stop, ahead)
+        group = shortlist[size + _SUMS :]
+        group[0] = sums[0]
+        lows, sums[0] = _bases_before(segment, bases, sums[0])
+        low, high = floats(lows), floats(totals[0] - lows)
+        bounds = low * 0.0
+        for column in range(1, 1 + segment.channels):
+            group[column] = sums[column]
+            if totals[column] == 0:
+                continue
+            amounts = where(classes == column - 1, bases, 0)
+            if not cuts:
+                sums[column] += total(amounts)
+                continue
+            through = running(amounts) + sums[column]
+            below, sums[column] = through - amounts, last(through)
+            amount, rest = floats(below), floats(totals[column] - below)
+            if family == SQUARES:
+                cross = cross_of(amount, rest, low, high)
+                bounds = bounds + cross * cross
+            else:
+                bounds = bounds + entropy_bound(amount, rest, low, high)
+        if cuts:
+            bounds = bounds / (low * high * float(totals[0])) if family == SQUARES else bounds
+            cuts &= bar * MARGIN < bounds
+            if cuts:
+                bar = _enter(family, bounds, cuts, start, bar, shortlist[size:])
+                size += _SUMS + 1 + segment.channels
+        start += WIDTH
+    return start, size
+
+
+@inline_host
+def _enter(family: int, bounds: Any, cuts: int, start: int, bar: float, group: Array) -> float:
+    """Describe a group on the shortlist. Return the bar, which rises at once where bounds are exact."""
+    bound = largest(where(cuts, bounds, 0.0))
+    if family in (SQUARES, AGREEMENT):
+        bar = max(bar, bound)
+    group[_BOUND], group[_START], group[_CUTS] = to_bits(bound), start, cuts & (bar * MARGIN < bounds)
     return bar
 
 
 @host
-def _search_numeric(
-    work: Work, node: int, segment: Segment, bar: float, best: Record, scratch: Array
-) -> None:
-    n_present, width = _n_present(segment), _AMOUNTS + segment.channels
-    first = _passing(segment, 0, 1, n_present)
+def _work_off(segment: Segment, shortlist: Array, size: int, totals: Array, bar: float, best: Record) -> float:
+    """Find the exact gains of the cuts that still may win. Return the bar: the gain that a cut must reach."""
+    width, promising = _SUMS + 1 + segment.channels, 0
+    for index in range(width, size, width):
+        if shortlist[index + _BOUND] > shortlist[promising + _BOUND]:
+            promising = index
+    for turn in range(-width, size, width):
+        group = shortlist[promising if turn < 0 else turn :]
+        if turn == promising or from_bits(group[_BOUND]) < bar * MARGIN:
+            continue
+        position, cuts, sums = group[_START], group[_CUTS], group[_SUMS:]
+        while cuts:
+            skipped = trailing_zeros(cuts)
+            _add_entries(segment, position, position + skipped, sums)
+            position, cuts = position + skipped, cuts >> skipped & ~1
+            gain, side = gain_of(segment.family, segment.channels, sums[1:], totals[1:], sums[0], totals[0], bar)
+            if gain >= bar * MARGIN and beats(gain, position, best.gain, best.position):
+                best.gain, best.position, best.low_side = gain, position, side
+                bar = max(bar, gain)
+    return bar
+
+
+@host
+def _search_numeric(work: Work, node: int, segment: Segment, bar: float, best: Record, scratch: Array) -> None:
+    n_present, width, node_sums = _n_present(segment), 1 + segment.channels, sums_of(work, node)
+    start = _passing(segment, 0, 1, n_present)
     stop = n_present + 1 - _passing(segment, n_present - 1, -1, n_present)  # past the last cut
-    if first >= stop or n_present == 0:
+    if start >= stop or n_present == 0:
         return
-    length = max(RUN, segment.channels)
-    n_runs = (stop - first + length - 1) // length
-    gaps, runs = scratch, scratch[width:]
+    totals, sums, shortlist = scratch, scratch[width:], scratch[2 * width :]
     for column in range(2 * width):
         scratch[column] = 0
-    n_missing = (
-        _add_entries(segment, n_present, segment.size, gaps[_BASE:]) if n_present < segment.size else 0
-    )
-    _add_entries(segment, 0, first, runs[_BASE:])
-    for index in range(n_runs):
-        start = first + index * length
-        _sum_run(segment, start, min(start + length, stop), runs[index * width :], width)
-    totals = runs[(n_runs + 1) * width :]
-    for column in range(_BASE, width):
-        totals[column] = runs[n_runs * width + column]
-    _add_entries(segment, stop, n_present, totals[_BASE:])
-    sums = sums_of(work, node)
+    best.count = node_sums[N_SEARCHED]
+    if n_present < segment.size:
+        best.count -= _add_entries(segment, n_present, segment.size, totals)
     if segment.family == AGREEMENT:
-        totals[_BASE] = sums[LEFT_WEIGHT] + sums[RIGHT_WEIGHT] - gaps[_BASE]
-        bar = least_agreement(totals[_BASE], totals[_AMOUNTS])
-    best.count, best.total_base, best.total_amount = (
-        sums[N_SEARCHED] - n_missing,
-        totals[_BASE],
-        totals[_AMOUNTS],
-    )
-
-    promising, promise = 0, 0.0
-    for index in range(n_runs):
-        bound = _bound_run(segment, runs[index * width :], width, totals)
-        runs[index * width + _BOUND] = to_bits(bound)
-        if bound > promise and 0 < index < n_runs - 1:  # the bounds of the two ends are loose
-            promising, promise = index, bound
-    for turn in range(-1, n_runs):
-        index = promising if turn < 0 else turn
-        run = runs[index * width :]
-        if turn != promising and not from_bits(run[_BOUND]) <= bar * MARGIN:
-            start = first + index * length
-            bar = _look_into(segment, start, min(start + length, stop), run, totals, bar, best)
+        left, right = node_sums[LEFT_WEIGHT], node_sums[RIGHT_WEIGHT]
+        totals[0], totals[1] = left + right - totals[0], left - right - totals[1]
+        bar = least_agreement(totals[0], totals[1])
+    else:
+        for column in range(width):
+            totals[column] = node_sums[BASE + column] - totals[column]
+    best.total_base, best.total_amount = totals[0], totals[1]
+    _add_entries(segment, 0, start, sums)
+    while start < stop:
+        if segment.channels == 1:
+            start, size = _shortlist_single(segment, start, stop, totals, sums, bar, shortlist)
+        else:
+            start, size = _shortlist_classes(segment, start, stop, totals, sums, bar, shortlist)
+        if size:
+            bar = _work_off(segment, shortlist, size, totals, bar, best)
 
 
 @host
@@ -208,9 +275,10 @@ def _fill_buckets(work: Work, node: int, variable: int, segment: Segment) -> int
         bucket[column] = 0
     start = n_levels = 0
     while start < n_present:
-        stop = start + 1
-        while stop < n_present and segment.entries[stop] & SAME:
-            stop += 1
+        stop, run = start + 1, WIDTH
+        while run == WIDTH:  # lanes past the end read as 0, which starts a new value
+            run = trailing_zeros(~(load_first(segment.entries[stop:], n_present - stop)[0] < 0))
+            stop += run
         bucket[LEVEL_CODE] = int(value_at(work, node, variable, start))
         for column in range(LEVEL_COUNT, LEVEL_AMOUNTS + segment.channels):
             bucket[width + column] = bucket[column]
@@ -224,11 +292,8 @@ def _fill_buckets(work: Work, node: int, variable: int, segment: Segment) -> int
 def search(work: Work, node: int, variable: int, for_surrogate: bool, scratch: Array) -> None:
     """Set the candidate of one node and variable."""
     front, tree = work.fronts[node], tree_of(work, node)
-    segment, best = (
-        segment_of(work, node, variable, for_surrogate),
-        work.candidates[front.candidates + variable],
-    )
-    cost = work.numbers[tree.costs + variable]
+    segment = segment_of(work, node, variable, for_surrogate)
+    best, cost = work.candidates[front.candidates + variable], work.numbers[tree.costs + variable]
     if work.variables[variable].n_levels:
         divide_levels(work, node, variable, segment, _fill_buckets(work, node, variable, segment), scratch)
     else:

@@ -18,7 +18,7 @@ from .arithmetic import add_wide, fixed_weight, widen
 from .lanes import add, from_first_lane, lane, lane_rank, lane_sum, n_lanes
 from .measuring import log_of_value, row_loss
 from .routing import route, side_of
-from .windows import copies_of, first_slot, rows_at, rows_of, sums_of, tree_of, weight_of
+from .windows import copies_of, first_slot, rows_at, rows_of, stats_of, sums_of, tree_of, weight_of
 
 
 @rule
@@ -48,7 +48,7 @@ def direct_rows(work: Work, node: int, start: int, stop: int) -> None:
 def sign_weights(work: Work, node: int, start: int, stop: int) -> None:
     """Prepare the search for surrogates, in which a row's amount is its weight times its direction."""
     tree, rows, first = tree_of(work, node), rows_of(work, node), first_slot(work, node)
-    directions, stats = work.directions[first:], work.stats[first * (2 - work.even) :]
+    directions, stats = work.directions[first:], stats_of(work, node)
     scale, weight, lead = work.fronts[node].weight_scale, 0, 0
     for slot in range(start + lane(), stop, n_lanes()):
         signed = directions[slot] * fixed_weight(weight_of(work, tree, rows[slot]), scale)

@@ -1,13 +1,15 @@
-"""The gain of dividing a set of rows in two, and bounds on it.
+"""The gain of dividing a set of rows in two, and cheap bounds on it.
 
-In every function the low side has the base `low` out of `base`, and in one channel the amount
-`amount` out of `total`. All four are exact integer sums. The formulas are symmetric in the two
-sides, so that a partition has one gain however it is reached.
+In one channel the low side has the sum `amount` and the base `low`, and the other side has `rest`
+and `high`. All four come from exact integer sums. The formulas are symmetric in the two sides, so a
+partition has one gain however it is reached. The bounds also take the CPU's vectors of floats.
 """
+
+from typing import Any
 
 from ..blocks import Array
 from ..compiling import inline_rule, rule
-from ..records import AGREEMENT, ENTROPY, LEFT, RIGHT, SQUARES, TWO_CLASS_ENTROPY
+from ..records import AGREEMENT, LEFT, RIGHT, SQUARES, TWO_CLASS_ENTROPY
 from .arithmetic import TOLERANCE, log, rounded
 from .lanes import product
 
@@ -16,23 +18,43 @@ MARGIN = 1 - 1e-9
 
 
 @inline_rule
-def _cross(amount: int, total: int, low: int, base: int) -> float:
+def cross_of(amount: Any, rest: Any, low: Any, high: Any) -> Any:
     """The difference of the two sides' means, times both their bases."""
-    return product(float(amount), float(base - low)) - product(float(total - amount), float(low))
+    return product(amount, high) - product(rest, low)
 
 
 @inline_rule
-def _entropy_term(amount: int, total: int, side: int, base: int) -> float:
-    if amount == 0:
-        return 0.0
-    return product(
-        float(amount), log(product(float(amount), float(base)) / product(float(total), float(side)))
-    )
+def _entropy_term(amount: float, total: float, side: float, base: float) -> float:
+    return product(amount, log(product(amount, base) / product(total, side))) if amount else 0.0
 
 
 @rule
-def _entropy(amount: int, total: int, low: int, base: int) -> float:
-    return _entropy_term(amount, total, low, base) + _entropy_term(total - amount, total, base - low, base)
+def _entropy(amount: float, rest: float, low: float, high: float) -> float:
+    total, base = amount + rest, low + high
+    return _entropy_term(amount, total, low, base) + _entropy_term(rest, total, high, base)
+
+
+@inline_rule
+def entropy_bound(amount: Any, rest: Any, low: Any, high: Any) -> Any:
+    """At least `_entropy`, and close to it, by ln(1 + x) <= x (6 + x) / (6 + 4x). NaN if the total is 0."""
+    cross, total = cross_of(amount, rest, low, high), amount + rest
+    left, right = total * low, total * high
+    left_divisor, right_divisor = left * (6 * left + 4 * cross), right * (6 * right - 4 * cross)
+    dividend = (3 * left + cross) * right_divisor + (3 * right - cross) * left_divisor
+    rounding = 1e-15 * total  # what the logarithms can be out by
+    return cross * cross * dividend / (left_divisor * right_divisor * (low + high)) + rounding
+
+
+@inline_rule
+def single_bound(family: int, amount: Any, rest: Any, low: Any, high: Any) -> Any:
+    """At least the gain in one channel; for SQUARES, the gain itself. NaN where there is no gain."""
+    if family == SQUARES:
+        cross = cross_of(amount, rest, low, high)
+        return cross * cross / (low * high * (low + high))
+    bound = entropy_bound(amount, rest, low, high)
+    if family == TWO_CLASS_ENTROPY:
+        return bound + entropy_bound(low - amount, high - rest, low, high)
+    return bound
 
 
 @inline_rule
@@ -40,8 +62,9 @@ def add_channel(
     family: int, channel: int, amount: int, total: int, low: int, base: int, gain: float, lean: float
 ) -> tuple[float, float]:
     """Add one class to a running gain, and to the lean: the low side's mean class less the other's."""
-    cross = _cross(amount, total, low, base)
-    gain += product(cross, cross) if family == SQUARES else _entropy(amount, total, low, base)
+    sums = float(amount), float(total - amount), float(low), float(base - low)
+    cross = cross_of(*sums)
+    gain += product(cross, cross) if family == SQUARES else _entropy(*sums)
     return gain, lean + product(float(channel), cross + product(TOLERANCE, abs(cross)))
 
 
@@ -54,61 +77,23 @@ def sum_channels(family: int, gain: float, lean: float, low: int, base: int) -> 
 
 
 @inline_rule
-def channel_bound(
-    family: int, is_class: bool, least: int, most: int, total: int, first: int, last: int, base: int
-) -> float:
-    """No cut of a run gains more than this from one channel. The result may be infinite or NaN.
-
-    Over the run the low side's amount stays in [least, most], and its base in [first, last].
-    """
-    if family == AGREEMENT:
-        return 0.5 * float(base + max(2 * most - total, total - 2 * least))
-    mean = total / base
-    # How far the amount can be above and below its expectation. A class's amount is part of the base.
-    inside = most - least if is_class else 0
-    above = most - mean * (first + inside if mean >= 0 else last)
-    below = mean * (last - inside if mean >= 0 else first) - least
-    excess = max(above, below) + 1e-15 * (abs(most) + abs(least) + abs(total))
-    if family == SQUARES:
-        spread = min(float(first) * float(base - first), float(last) * float(base - last))
-        return excess * excess * base / spread
-    if total == 0:
-        return 0.0
-    # d ln(d / e) - (d - e) <= (d - e)^2 / (e + min(d, e))
-    low, high = mean * first, mean * (base - last)
-    return excess * excess * (1 / (low + min(least, low)) + 1 / (high + min(total - most, high)))
-
-
-@inline_rule
-def single_bound(
-    family: int, is_class: bool, least: int, most: int, total: int, first: int, last: int, base: int
-) -> float:
-    """`channel_bound` for all of a one-channel gain."""
-    bound = channel_bound(family, is_class, least, most, total, first, last, base)
-    if family == TWO_CLASS_ENTROPY:
-        bound += channel_bound(family, True, first - least, last - most, base - total, first, last, base)
-    return bound
-
-
-@inline_rule
 def single_gain(family: int, amount: int, total: int, low: int, base: int, best: float) -> tuple[float, int]:
     """The gain in one channel, and the side of the low rows. A gain well under `best` may come as 0."""
     if family == AGREEMENT:  # amounts are weights, signed by the primary split's direction
         lead = 2 * amount - total
         return float((base + abs(lead)) >> 1), LEFT if lead >= 0 else RIGHT
-    if low == 0 or low == base:
-        return 0.0, RIGHT
-    cross = _cross(amount, total, low, base)
+    sums = float(amount), float(total - amount), float(low), float(base - low)
+    cross = cross_of(*sums)
     if family == SQUARES:
         gain = product(cross, cross)
-        if gain < best * MARGIN * float(low) * float(base - low) * float(base):
+        if not gain > best * MARGIN * sums[2] * sums[3] * float(base):  # spares the division
             return 0.0, RIGHT
     else:
-        if single_bound(family, False, amount, amount, total, low, low, base) < best * MARGIN:
+        if not single_bound(family, *sums) > best * MARGIN:
             return 0.0, RIGHT
-        gain = _entropy(amount, total, low, base)
+        gain = _entropy(*sums)
         if family == TWO_CLASS_ENTROPY:
-            gain += _entropy(low - amount, base - total, low, base)
+            gain += _entropy(float(low - amount), float(base - low - total + amount), sums[2], sums[3])
     return sum_channels(family, gain, cross, low, base)
 
 
@@ -119,18 +104,14 @@ def gain_of(
     """`single_gain` for any number of channels."""
     if channels == 1:
         return single_gain(family, amounts[0], totals[0], low, base, best)
-    if low == 0 or low == base:
-        return 0.0, RIGHT
-    bound = 0.0
-    if family == ENTROPY:
-        for channel in range(channels):
-            amount = amounts[channel]
-            bound += channel_bound(ENTROPY, False, amount, amount, totals[channel], low, low, base)
-    else:
-        for channel in range(channels):
-            bound += _cross(amounts[channel], totals[channel], low, base) ** 2
-        bound /= float(low) * float(base - low) * float(base)
-    if bound < best * MARGIN:
+    bound, bases = 0.0, (float(low), float(base - low))
+    for channel in range(channels):
+        amount, rest = float(amounts[channel]), float(totals[channel] - amounts[channel])
+        if family == SQUARES:
+            bound += cross_of(amount, rest, *bases) ** 2
+        elif totals[channel]:
+            bound += entropy_bound(amount, rest, *bases)
+    if not bound > best * MARGIN * (bases[0] * bases[1] * float(base) if family == SQUARES else 1.0):
         return 0.0, RIGHT
     gain = lean = 0.0
     for channel in range(channels):

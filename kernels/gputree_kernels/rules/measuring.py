@@ -24,7 +24,7 @@ from ..records import (
 from ..work import Work
 from .arithmetic import add_wide, fixed_weight, from_ordered, log, scale_for, to_ordered, widen
 from .lanes import add, lane, lane_max, lane_sum, n_lanes, product, raise_to
-from .windows import copies_of, first_slot, rows_of, sums_of, tree_of, weight_of
+from .windows import copies_of, first_slot, rows_of, stats_of, sums_of, tree_of, weight_of
 
 NO_PEAK = int(to_ordered(-1e95))  # below every response
 
@@ -48,8 +48,8 @@ def find_peaks(work: Work, node: int, start: int, stop: int) -> None:
                 key = to_ordered(response[row])
                 first, second = max(first, key), max(second, ~key)
             elif work.method == RATE:
-                first = max(first, to_ordered(weight * response[row]))
-                second = max(second, to_ordered(weight * response[work.n_rows + row]))
+                first = max(first, to_ordered(weight * response[3 * row]))
+                second = max(second, to_ordered(weight * response[3 * row + 1]))
     n, n_searched = lane_sum(n), lane_sum(n_searched)
     heaviest, first, second = lane_max(heaviest), lane_max(first), lane_max(second)
     if lane() == 0:
@@ -92,8 +92,8 @@ def add_up(work: Work, node: int, start: int, stop: int) -> None:
         if work.method == ANOVA:
             amounts += int(weight * (response[row] - lowest) * amount_scale)
         elif work.method == RATE:
-            amounts += fixed_weight(weight * response[row], amount_scale)
-            bases += fixed_weight(weight * response[work.n_rows + row], base_scale)
+            amounts += fixed_weight(weight * response[3 * row], amount_scale)
+            bases += fixed_weight(weight * response[3 * row + 1], base_scale)
         elif by_class:
             add(sums, CLASS_WEIGHTS + int(response[row]), fixed)
         elif work.method == CLASS:
@@ -140,12 +140,12 @@ def log_of_value(work: Work, value: float) -> float:
 @inline_rule
 def row_loss(work: Work, tree: Record, response: Array, row: int, value: float, log_value: float) -> float:
     """The loss of a row of weight 1 in a node of the given value."""
-    observed = response[row]
+    observed = response[3 * row if work.method == RATE else row]
     if work.method == ANOVA:
         return (observed - value) * (observed - value)
     if work.method == RATE:
-        surprise = product(observed, response[2 * work.n_rows + row] - log_value)
-        return 2 * max(surprise + (product(value, response[work.n_rows + row]) - observed), 0.0)
+        surprise = product(observed, response[3 * row + 2] - log_value)
+        return 2 * max(surprise + (product(value, response[3 * row + 1]) - observed), 0.0)
     return class_loss(work, tree, int(observed), int(value)) if work.method == CLASS else 0.0
 
 
@@ -157,18 +157,22 @@ def has_room_to_split(work: Work, node: int) -> bool:
 
 
 @rule
-def encode_rows(work: Work, node: int, start: int, stop: int) -> None:
-    """Sum the risk of a mean or a rate, and write what each row adds to the split search."""
-    if work.method == CLASS and not has_room_to_split(work, node):
-        return
-    tree, rows, first = tree_of(work, node), rows_of(work, node), first_slot(work, node)
-    response, stats, copies = (
-        work.responses[tree.response :],
-        work.stats[first * (2 - work.even) :],
-        work.copies[first:],
-    )
-    altered = work.numbers[tree.costs + work.n_variables + work.n_totals :]
-    high_class, by_class = tree.high_class, tree.channels > 1
+def _encode_classes(work: Work, node: int, start: int, stop: int) -> None:
+    tree, rows, stats = tree_of(work, node), rows_of(work, node), stats_of(work, node)
+    response, altered = work.responses[tree.response :], work.numbers[tree.costs + work.n_variables + work.n_totals :]
+    high_class, by_class, step = tree.high_class, tree.channels > 1, tree.class_mask + 1
+    scale = scales_of(work, node)[1] / step  # bases are multiples of `step`, which leaves room for the class
+    for slot in range(start + lane(), stop, n_lanes()):
+        row = rows[slot]
+        observed = int(response[row])
+        weight = 1.0 if work.even else weight_of(work, tree, row) * altered[observed]
+        stats[slot] = fixed_weight(weight, scale) * step + (observed if by_class else observed == high_class)
+
+
+@rule
+def _encode_numbers(work: Work, node: int, start: int, stop: int) -> None:
+    tree, rows, stats = tree_of(work, node), rows_of(work, node), stats_of(work, node)
+    response = work.responses[tree.response :]
     _, base_scale, amount_scale, lowest, spread = scales_of(work, node)
     value, risk_scale = estimate(work, node)
     log_value = log_of_value(work, value)
@@ -178,23 +182,31 @@ def encode_rows(work: Work, node: int, start: int, stop: int) -> None:
     coarse = fine = 0
     for slot in range(start + lane(), stop, n_lanes()):
         row = rows[slot]
-        weight, observed = weight_of(work, tree, row), response[row]
-        if work.method == CLASS:
-            base = fixed_weight(weight if work.even else weight * altered[int(observed)], base_scale)
-            amount = int(observed) if by_class else base * (observed == high_class)
+        weight = weight_of(work, tree, row)
+        if work.method == RATE:
+            base = fixed_weight(weight * response[3 * row + 1], base_scale)
+            amount = fixed_weight(weight * response[3 * row], amount_scale)
         else:
-            if work.method == RATE:
-                base = fixed_weight(weight * response[work.n_rows + row], base_scale)
-                amount = fixed_weight(weight * observed, amount_scale)
-            else:
-                base = fixed_weight(weight, base_scale)
-                amount = int(weight * (observed - centre) * amount_scale) if work.method == ANOVA else 0
-            terms = widen(weight * row_loss(work, tree, response, row, value, log_value), risk_scale)
-            coarse, fine = coarse + terms[0], fine + terms[1]
+            base = fixed_weight(weight, base_scale)
+            amount = int(weight * (response[row] - centre) * amount_scale) if work.method == ANOVA else 0
+        terms = widen(weight * row_loss(work, tree, response, row, value, log_value), risk_scale)
+        coarse, fine = coarse + terms[0], fine + terms[1]
         if work.even:
             stats[slot] = amount
         else:
             stats[2 * slot], stats[2 * slot + 1] = amount, base
-            if not work.single:
-                copies[slot] = copies_of(work, tree, row) if weight > 0 else 0
     add_wide(sums_of(work, node), RISK, coarse, fine)
+
+
+@inline_rule
+def encode_rows(work: Work, node: int, start: int, stop: int) -> None:
+    """Sum the risk of a mean or a rate, and write what each row adds to the split search."""
+    if work.method != CLASS:
+        _encode_numbers(work, node, start, stop)
+    elif has_room_to_split(work, node):
+        _encode_classes(work, node, start, stop)
+    if not work.single and has_room_to_split(work, node):
+        tree, rows, copies = tree_of(work, node), rows_of(work, node), work.copies[first_slot(work, node) :]
+        for slot in range(start + lane(), stop, n_lanes()):
+            row = rows[slot]
+            copies[slot] = copies_of(work, tree, row) if weight_of(work, tree, row) > 0 else 0

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..blocks import Array, Record
 from ..compiling import inline_rule, rule
-from ..records import AGREEMENT, CLASS, CLASS_WEIGHTS, SLOT
+from ..records import AGREEMENT, CLASS_WEIGHTS, SLOT
 from ..work import Work
 
 # A surrogate's count also carries, in its upper half, the count of the rows that go left.
@@ -25,6 +25,11 @@ def sums_of(work: Work, node: int) -> Array:
 def first_slot(work: Work, node: int) -> int:
     """Where the slots of the node's tree start in the arrays by tree x slot."""
     return work.fronts[node].tree * work.n_rows
+
+
+@inline_rule
+def stats_of(work: Work, node: int) -> Array:
+    return work.stats[first_slot(work, node) * work.stats_width :]
 
 
 @inline_rule
@@ -87,7 +92,7 @@ class Segment(NamedTuple):
     unit: int  # the base of every row, or 0 if `stats` holds bases
     family: int
     channels: int
-    is_class: bool
+    class_mask: int
     minbucket: int
 
 
@@ -97,13 +102,13 @@ def segment_of(work: Work, node: int, variable: int, for_surrogate: bool) -> Seg
     return Segment(
         entries_of(work, node, variable),
         front.n_slots,
-        work.stats[first * (2 - work.even) :],
+        stats_of(work, node),
         work.copies[first:],
         work.single != 0,
         int(front.base_scale) if work.even else 0,
         AGREEMENT if for_surrogate else tree.family,
         1 if for_surrogate else tree.channels,
-        work.method == CLASS,
+        tree.class_mask,
         2 if for_surrogate else tree.minbucket,
     )
 
@@ -116,6 +121,26 @@ def sums_at(segment: Segment, entry: int) -> tuple[int, int, int]:
     if segment.family == AGREEMENT:
         amount = segment.stats[slot]
         return count * ((amount != 0) + (amount > 0) * (COUNT + 1)), abs(amount), amount
+    if segment.class_mask:
+        base, channel = segment.stats[slot] & ~segment.class_mask, segment.stats[slot] & segment.class_mask
+        return count, base, channel if segment.channels > 1 else base * channel
     if segment.unit:
         return count, segment.unit, segment.stats[slot]
     return count, segment.stats[2 * slot + 1], segment.stats[2 * slot]
+
+
+@inline_rule
+def new_values_among(members: int, new_values: int, pending: int, width: int) -> tuple[int, int]:
+    """Which entries of a group start a new value once only the members are left. Masks have a bit per entry.
+
+    A member does if any entry since the member before it does, and `pending` is 1 if one before the
+    group did. An addition carries each such bit up through the others to the next member:
+
+        value     1 1 2 2 2 3
+        new       0 0 1 0 0 1
+        member    1 0 0 0 1 0
+        result    0 0 0 0 1 0   and the next `pending` is 1
+    """
+    others = ~members & ((1 << width) - 1)
+    carried = others + (new_values & others) + pending
+    return (carried | new_values) & members, carried >> width

@@ -1,0 +1,217 @@
+"""Vectors of 16 numbers for the CPU's two hot loops, which the compiler cannot vectorise by itself.
+
+They are LLVM's portable vectors, so the same code serves AVX-512, AVX2 and NEON. Operators work lane
+by lane, and take a scalar on either side. A comparison gives a *mask*: an integer with a bit per lane.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.datamodel import models
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import intrinsic, lower_builtin, register_model
+
+from ..blocks import element_address
+from ..compiling import inline_host
+
+WIDTH = 16
+# Gathers overlap far better in a loop of their own, so loops gather this many items ahead.
+AHEAD = 256
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class _Vector(types.Type):
+    def __init__(self, item: Any) -> None:
+        self.item = item
+        super().__init__(f"Vector_{item}")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager[vector.item].get_value_type(), WIDTH))
+
+
+def _constant(item: Any, values: Any) -> Any:
+    return ir.Constant(ir.VectorType(item, WIDTH), values if isinstance(values, list) else [values] * WIDTH)
+
+
+def _spread(context: Any, builder: Any, value: Any, given: Any, vector: _Vector) -> Any:
+    """A scalar in every lane; a vector stays as it is."""
+    if isinstance(given, _Vector):
+        return value
+    scalar = context.cast(builder, value, given, vector.item)
+    first = builder.insert_element(_constant(scalar.type, 0), scalar, _I32(0))
+    return builder.shuffle_vector(first, first, _constant(_I32, 0))
+
+
+def _flags(builder: Any, mask: Any) -> Any:
+    return builder.bitcast(builder.trunc(mask, ir.IntType(WIDTH)), ir.VectorType(ir.IntType(1), WIDTH))
+
+
+def _call(builder: Any, name: str, vector: Any, result: Any, *arguments: Any) -> Any:
+    """Call the LLVM intrinsic whose name has `{}` in place of the vector's type."""
+    full_name = "llvm." + name.format(f"v{WIDTH}{vector.element.intrinsic_name}")
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), arguments)
+
+
+def _define(function: Any, for_integers: str, for_floats: str = "") -> None:
+    """Give vectors an operator, by the name of an LLVM instruction or the sign of a comparison."""
+    compares = not for_integers.isalpha()
+
+    @infer_global(function)
+    class Typing(AbstractTemplate):
+        def generic(self, args: Any, _: Any) -> Any:
+            vectors = {arg for arg in args if isinstance(arg, _Vector)}
+            return signature(types.int64 if compares else vectors.pop(), *args) if len(vectors) == 1 else None
+
+    def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        vector = next(arg for arg in sig.args if isinstance(arg, _Vector))
+        a, b = (_spread(context, builder, *pair, vector) for pair in zip(args, sig.args, strict=True))
+        is_float = isinstance(vector.item, types.Float)
+        if not compares:
+            return getattr(builder, for_floats if is_float else for_integers.replace("and", "and_").replace("or", "or_"))(a, b)
+        flags = (builder.fcmp_ordered if is_float else builder.icmp_signed)(for_integers, a, b)
+        return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), _I64)
+
+    for operands in ((_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)):
+        lower_builtin(function, *operands)(lower)
+
+
+_define(operator.add, "add", "fadd")
+_define(operator.sub, "sub", "fsub")
+_define(operator.mul, "mul", "fmul")
+_define(operator.truediv, "sdiv", "fdiv")
+_define(operator.and_, "and")
+_define(operator.or_, "or")
+_define(operator.lt, "<")
+_define(operator.eq, "==")
+
+
+def _operation(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Make an intrinsic of `generate(context, builder, types, *values)`, whose type is `result(*types)`."""
+
+    def decorate(generate: Callable[..., Any]) -> Any:
+        def typing(*given: Any) -> Any:
+            return result(*given)(*given), lambda context, builder, sig, args: generate(context, builder, sig.args, *args)
+
+        by_arity = (lambda _, a: typing(a), lambda _, a, b: typing(a, b), lambda _, a, b, c: typing(a, b, c))
+        return intrinsic(by_arity[generate.__code__.co_argcount - 4])
+
+    return decorate
+
+
+@_operation(lambda array: _Vector(array.item))
+def load(context: Any, builder: Any, given: Any, array: Any) -> Any:
+    vector = ir.VectorType(context.get_value_type(given[0].item), WIDTH)
+    return builder.load(builder.bitcast(array, vector.as_pointer()), align=4)
+
+
+@_operation(lambda *_: types.none)
+def store(context: Any, builder: Any, _: Any, array: Any, vector: Any) -> Any:
+    builder.store(vector, builder.bitcast(array, vector.type.as_pointer()), align=4)
+    return context.get_dummy_value()
+
+
+@_operation(lambda _: types.none)
+def prefetch(context: Any, builder: Any, _: Any, array: Any) -> Any:
+    """Start loading the start of an array into the cache. Any address is safe."""
+    kind = ir.FunctionType(ir.VoidType(), [array.type, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [array, _I32(0), _I32(3), _I32(1)])
+    return context.get_dummy_value()
+
+
+@_operation(lambda array, _: _Vector(array.item))
+def _load_some(context: Any, builder: Any, given: Any, array: Any, mask: Any) -> Any:
+    zeros = _constant(context.get_value_type(given[0].item), 0)
+    address, flags = builder.bitcast(array, zeros.type.as_pointer()), _flags(builder, mask)
+    return _call(builder, "masked.load.{}.p0", zeros.type, zeros.type, address, _I32(4), flags, zeros)
+
+
+@inline_host
+def load_first(array: Any, count: int) -> tuple[Any, int]:
+    """Up to `count` items, with 0 in the lanes after them, and the mask of their lanes."""
+    if count >= WIDTH:  # a masked load that feeds a gather takes twice as long on Zen 5
+        return load(array), 2**WIDTH - 1
+    return _load_some(array, (1 << count) - 1), (1 << count) - 1
+
+
+@_operation(lambda array, _: _Vector(array.item))
+def gather(context: Any, builder: Any, given: Any, array: Any, indices: Any) -> Any:
+    """`array[indices]`."""
+    zeros = _constant(context.get_value_type(given[0].item), 0)
+    first = builder.bitcast(array, zeros.type.element.as_pointer())
+    addresses = builder.gep(first, [indices], inbounds=True, source_etype=zeros.type.element)
+    addresses.type = ir.VectorType(first.type, WIDTH)  # llvmlite does not know that a vector of indices gives one
+    flags = _constant(ir.IntType(1), 1)
+    return _call(builder, f"masked.gather.{{}}.v{WIDTH}p0", zeros.type, zeros.type, addresses, _I32(4), flags, zeros)
+
+
+@_operation(lambda *_: types.int64)
+def append(context: Any, builder: Any, given: Any, array: Any, vector: Any, mask: Any) -> Any:
+    """Write the lanes in the mask to the start of an array, and return how many they are."""
+    if "+avx512f" in context.codegen().magic_tuple()[2]:
+        count, undefined = builder.ctpop(mask), ir.Constant(vector.type, ir.Undefined)
+        packed = _call(builder, "experimental.vector.compress.{}", vector.type, vector.type, vector, _flags(builder, mask), undefined)
+        address, first = builder.bitcast(array, vector.type.as_pointer()), builder.sub(builder.shl(_I64(1), count), _I64(1))
+        _call(builder, "masked.store.{}.p0", vector.type, ir.VoidType(), packed, address, _I32(4), _flags(builder, first))
+        return count
+    # Other processors have no such instruction, and LLVM's stand-ins branch or stall.
+    count, discard = _I64(0), cgutils.alloca_once(builder, vector.type.element)
+    for lane in range(WIDTH):
+        taken = builder.and_(builder.lshr(mask, _I64(lane)), _I64(1))
+        address = element_address(context, builder, given[0], array, count)
+        target = builder.select(builder.trunc(taken, ir.IntType(1)), address, discard)
+        builder.store(builder.extract_element(vector, _I32(lane)), target)
+        count = builder.add(count, taken)
+    return count
+
+
+@_operation(lambda _, vector, __: vector)
+def where(context: Any, builder: Any, given: Any, mask: Any, vector: Any, other: Any) -> Any:
+    """The vector in the lanes of the mask, and `other` in the rest."""
+    return builder.select(_flags(builder, mask), vector, _spread(context, builder, other, given[2], given[1]))
+
+
+@_operation(lambda vector: vector)
+def running(_: Any, builder: Any, __: Any, vector: Any) -> Any:
+    """In each lane, the sum of the integers up to and including it."""
+    for shift in (1, 2, 4, 8):
+        earlier = [lane - shift if lane >= shift else WIDTH for lane in range(WIDTH)]
+        zeros = _constant(vector.type.element, 0)
+        vector = builder.add(vector, builder.shuffle_vector(vector, zeros, _constant(_I32, earlier)))
+    return vector
+
+
+@_operation(lambda vector: vector.item)
+def last(_: Any, builder: Any, __: Any, vector: Any) -> Any:
+    return builder.extract_element(vector, _I32(WIDTH - 1))
+
+
+@_operation(lambda vector: vector.item)
+def total(_: Any, builder: Any, __: Any, vector: Any) -> Any:
+    return _call(builder, "vector.reduce.add.{}", vector.type, vector.type.element, vector)
+
+
+@_operation(lambda vector: vector.item)
+def largest(_: Any, builder: Any, __: Any, vector: Any) -> Any:
+    """Of floats that are not negative, whose bits therefore sort as they do."""
+    bits = builder.bitcast(vector, ir.VectorType(_I64, WIDTH))
+    return builder.bitcast(_call(builder, "vector.reduce.smax.{}", bits.type, _I64, bits), ir.DoubleType())
+
+
+@_operation(lambda _: _Vector(types.float64))
+def floats(_: Any, builder: Any, __: Any, vector: Any) -> Any:
+    return builder.sitofp(vector, ir.VectorType(ir.DoubleType(), WIDTH))
+
+
+@_operation(lambda _: _Vector(types.int64))
+def multiples(context: Any, builder: Any, given: Any, step: Any) -> Any:
+    """0, step, 2 step and so on."""
+    return builder.mul(_constant(_I64, list(range(WIDTH))), _spread(context, builder, step, given[0], _Vector(types.int64)))
