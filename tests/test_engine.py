@@ -60,7 +60,7 @@ def test_folds_scored_in_groups_give_the_same_table(monkeypatch):
     monkeypatch.setattr(validation, "_ROWS_PER_GROUP", 1)
     monkeypatch.setattr(validation, "_LEAST_GROUP", 7)
     pd.testing.assert_frame_equal(
-        gputree.rpart(formula, table, xval=60, minsplit=5).cptable, expected, rtol=1e-12
+        gputree.rpart(formula, table, xval=60, minsplit=5).cptable, expected, check_exact=True
     )
 
 

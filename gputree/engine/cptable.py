@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from gputree.engine import forest
-from gputree_kernels.heldout import add_over_ranges, list_visits
+from gputree_kernels.heldout import add_by_visit, add_over_ranges, list_visits
 from gputree_kernels.inputs import Trees
 from gputree_kernels.rules.arithmetic import TOLERANCE
-from gputree_kernels.threads import map_threads, stretches
+from gputree_kernels.threads import stretches
 
-_ROWS_PER_PIECE = 2**13
+_ROWS_PER_PIECE = 2**12
 
 # From rows of the table and the nodes that predict them, some arrays with a number for each pair.
 Terms = Callable[[np.ndarray, np.ndarray], list[np.ndarray]]
@@ -43,26 +43,22 @@ def thresholds(values: np.ndarray) -> np.ndarray:
     return np.fmin.accumulate(np.concatenate([10 * values[:1], means]))  # a NaN repeats the one before
 
 
-def sum_by_node(
-    trees: Trees, x: np.ndarray, rows: np.ndarray, roots: np.ndarray, terms: Terms, threads: int
-) -> np.ndarray:
+def sum_by_node(trees: Trees, x: np.ndarray, rows: np.ndarray, roots: np.ndarray, terms: Terms) -> np.ndarray:
     """Send each row down the tree at its root, and sum its terms at every node on the way.
 
     The result is node x 2 x term: the sums over the rows that pass on, and over those that end there.
     """
-    nodes = trees.nodes
-
-    def add(piece: range) -> np.ndarray:
-        some_rows = rows[piece.start : piece.stop]
-        ends = forest.find_ends(trees, x, some_rows, roots[piece.start : piece.stop], threads=1)[0]
-        visitors, visits = np.empty((2, nodes["depth"][ends].sum() + len(ends)), np.int64)
-        list_visits(nodes, ends, some_rows, visitors, visits)
-        return np.array(
-            [np.bincount(visits, term, 2 * len(nodes)) for term in terms(visitors, visits >> 1)], float
-        )
-
-    pieces = stretches(len(rows), max(_ROWS_PER_PIECE, len(nodes))) or [range(0)]
-    return sum(map_threads(add, pieces, threads)).T.reshape(len(nodes), 2, -1)  # type: ignore[union-attr]
+    nodes, ends = trees.nodes, forest.find_ends(trees, x, rows, roots, threads=1)[0]
+    for piece in stretches(len(rows), _ROWS_PER_PIECE) or [range(0)]:
+        some = slice(piece.start, piece.stop)
+        visitors, visits = np.empty((2, nodes["depth"][ends[some]].sum() + len(piece)), np.int64)
+        list_visits(nodes, ends[some], rows[some], visitors, visits)
+        columns = terms(visitors, visits >> 1)
+        if piece.start == 0:
+            sums = np.zeros((2 * len(nodes), len(columns)))
+        for index, column in enumerate(columns):
+            add_by_visit(visits, np.ascontiguousarray(column, np.float64), sums, index)
+    return sums.reshape(len(nodes), 2, -1)
 
 
 def first_pruning(complexity: np.ndarray, cuts: np.ndarray) -> np.ndarray:
@@ -70,19 +66,33 @@ def first_pruning(complexity: np.ndarray, cuts: np.ndarray) -> np.ndarray:
     return np.searchsorted(-cuts, TOLERANCE * np.abs(complexity) - complexity, side="right")
 
 
-def sum_by_pruning(trees: Trees, by_node: np.ndarray, shares: np.ndarray, cuts: np.ndarray) -> np.ndarray:
-    """Total `sum_by_node` over the nodes that predict at each cut: cut x term.
+class SumsByPruning:
+    """Totals of `sum_by_node` over the nodes that predict at each of some descending cuts."""
 
-    Each tree's cuts are scaled by its share of the weight.
-    """
-    nodes, n_cuts = trees.nodes, len(cuts)
-    shares = np.repeat(shares, np.diff(trees.roots, append=len(nodes)))
-    opens = np.where(nodes["left"] >= 0, first_pruning(nodes["complexity"] / shares, cuts), n_cuts)
-    starts, stops = np.empty((2, len(nodes), 2), np.int64)
-    starts[:] = np.where(nodes["parent"] >= 0, opens[nodes["parent"]], 0)[:, None]
-    stops[:, 0], stops[:, 1] = opens, n_cuts
-    sums = np.zeros((2 * n_cuts, by_node.shape[2]))
-    add_over_ranges(
-        starts.ravel(), stops.ravel(), np.ascontiguousarray(by_node).reshape(2 * len(nodes), -1), sums
-    )
-    return sums[n_cuts:]
+    def __init__(self, cuts: np.ndarray, n_terms: int) -> None:
+        self.cuts = cuts
+        self._sums = np.zeros((2 * len(cuts), n_terms))
+
+    def place(self, trees: Trees, by_node: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The range of cuts at which each sum counts, a tree's cuts being scaled by its share of the weight."""
+        nodes, n_cuts = trees.nodes, len(self.cuts)
+        sums = by_node.reshape(2 * len(nodes), -1)
+        used = sums.any(axis=1).nonzero()[0]
+        owners, ends_there = used >> 1, used & 1
+        shares = shares[np.searchsorted(trees.roots, owners, side="right") - 1]
+        complexity, parents = nodes["complexity"], nodes["parent"][owners]
+        starts = np.where(parents >= 0, first_pruning(complexity[parents] / shares, self.cuts), 0)
+        return (
+            starts,
+            np.where(ends_there, n_cuts, first_pruning(complexity[owners] / shares, self.cuts)),
+            sums[used],
+        )
+
+    def add(self, placed: tuple[np.ndarray, ...]) -> None:
+        starts, stops, sums = placed
+        add_over_ranges(starts, stops, sums, self._sums)
+
+    def totals(self) -> np.ndarray:
+        """Cut x term."""
+        places = np.arange(len(self.cuts), len(self._sums))
+        return sum(self._sums[places >> up] for up in range(len(self._sums).bit_length()))  # type: ignore[return-value]

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from gputree.data.design import Design
-from gputree.engine import forest
 from gputree.engine.control import Control
 from gputree.engine.custom_search import CustomSearch
 from gputree.engine.devices import DeviceError, Resources, choose_backend
@@ -54,6 +53,7 @@ class Engine:
     ) -> None:
         self.design, self.resources = design, resources
         self.backend: Backend
+        self.runs_user_code = isinstance(criterion, Custom)  # which need not be safe for threads
         if isinstance(criterion, Custom):
             if resources.device.startswith("cuda"):
                 raise DeviceError("a user-defined method runs on the CPU: use device='cpu'")
@@ -99,9 +99,6 @@ class Engine:
                     self.table, self.backend.load(batch), shape, most_trees, finish_part
                 )
         return results
-
-    def grow_unpruned(self, plans: Sequence[Plan], progress: Progress | None = None) -> Trees:
-        return forest.join(self.grow(plans, lambda trees, _: forest.select(trees), progress))
 
     def measure(self, batch: Batch, extra_per_tree: int = 0) -> tuple[Shape, int]:
         """The shape of a batch's workspace, and how many of its trees the budget holds at once."""

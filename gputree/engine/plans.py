@@ -69,7 +69,7 @@ def pack(plans: Sequence[Plan], response: Response, n_variables: int) -> Batch:
             single = single and bool(row_weights.all())
         response_key = id(criterion) if criterion.own_response else None
         if response_key not in responses.starts:
-            responses.add(response_key, criterion.observe(response).T)
+            responses.add(response_key, criterion.observe(response))
         if (control.cost, id(criterion)) not in numbers.starts:
             costs = np.ones(n_variables) if control.cost is None else control.cost
             numbers.add((control.cost, id(criterion)), np.concatenate([costs, criterion.numbers]))

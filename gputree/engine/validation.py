@@ -1,8 +1,11 @@
 """Fitting trees together with their folds, up to the cross-validated cp table."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +16,12 @@ from gputree.engine.plans import Plan
 from gputree.engine.progress import Progress
 from gputree.methods import Criterion
 from gputree_kernels.inputs import Trees
-from gputree_kernels.threads import stretches
+from gputree_kernels.threads import map_threads, stretches
 
 # Fold trees are scored and dropped in groups, so that leave-one-out takes bounded memory.
 _ROWS_PER_GROUP = 2**22
 _LEAST_GROUP = 64
+_ROWS_PER_PIECE = 2**12
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +75,7 @@ class Fit:
     complexities: np.ndarray
     n_splits: np.ndarray
     risks: np.ndarray
-    moments: np.ndarray | None = field(default=None)  # by row of the table: the sums of w e and w e^2
+    moments: cptable.SumsByPruning | None = None  # of w e and w e^2, over the held-out rows
 
     def table(self) -> np.ndarray:
         """CP, nsplit and rel_error; then xerror and xstd if there were folds."""
@@ -79,7 +83,7 @@ class Fit:
         scale = root.risk or np.nan
         columns = [self.complexities / scale, self.n_splits, self.risks / scale]
         if self.moments is not None:
-            first, second = self.moments.T  # already in units of the root's risk
+            first, second = self.moments.totals().T  # already in units of the root's risk
             with np.errstate(invalid="ignore"):  # an infinite error has no spread
                 columns += [first, np.sqrt(np.maximum(second - first * first / root.weight, 0))]
         return np.array(columns).T
@@ -90,29 +94,86 @@ def fit_all(engine: Engine, requests: Sequence[Request], progress: Progress | No
     plans = [plan for request in requests for plan in (request.main_plan(), *request.fold_plans())]
     starts = np.cumsum([0] + [1 + len(request.shares) for request in requests]).tolist()
     fits: list[Fit] = []
-    index = 0
-    for group, grown in grow_in_groups(engine, plans, progress):
-        position = group.start
-        while position < group.stop:
-            request, roots = requests[index], grown.roots[position - group.start :]
-            if position == starts[index]:
-                alpha = request.control.cp * grown.nodes["risk"][roots[0]]
-                trees = forest.prune(grown, np.array([alpha]), roots=roots[:1])
-                fits.append(Fit(trees, *cptable.prunings(trees.nodes, alpha)))
-                position += 1
-            else:
-                stop = min(starts[index + 1], group.stop)
-                folds = range(position - starts[index] - 1, stop - starts[index] - 1)
-                _score_folds(engine, request, fits[index], grown, roots[: len(folds)], folds)
-                position = stop
-            index += position == starts[index + 1]
+    observe = cache(lambda criterion: criterion.observe(engine.design.response))
+    n_rows = engine.design.x.shape[1]
+    for parts in _grow_in_groups(engine, plans, progress):
+        pieces: list[_Folds] = []
+        for grown, part in parts:
+            position = part.start
+            while position < part.stop:
+                index = bisect_right(starts, position) - 1
+                request, roots, fold = (
+                    requests[index],
+                    grown.roots[position - part.start :],
+                    position - starts[index] - 1,
+                )
+                if fold < 0:
+                    fits.append(_finish_main(request, grown, roots[:1]))
+                    position += 1
+                else:  # as many folds as make a thread's worth of rows
+                    n_folds = min(
+                        len(roots),
+                        len(request.shares) - fold,
+                        _ROWS_PER_PIECE * len(request.shares) // n_rows + 1,
+                    )
+                    folds = range(fold, fold + n_folds)
+                    pieces.append(
+                        _Folds(
+                            request, fits[index], observe(request.criterion), grown, roots[:n_folds], folds
+                        )
+                    )
+                    position += n_folds
+        n_threads = engine.backend.threads if n_rows > _ROWS_PER_PIECE and not engine.runs_user_code else 1
+        for piece, placed in zip(
+            pieces, map_threads(partial(_score, engine.design.x), pieces, n_threads), strict=True
+        ):
+            assert piece.fit.moments is not None
+            piece.fit.moments.add(placed)
+        observe.cache_clear()
     return fits
+
+
+def _finish_main(request: Request, grown: Trees, root: np.ndarray) -> Fit:
+    alpha = request.control.cp * grown.nodes["risk"][root]
+    trees = forest.prune(grown, alpha, roots=root)
+    fit = Fit(trees, *cptable.prunings(trees.nodes, alpha[0]))
+    if request.folds is not None:
+        fit.moments = cptable.SumsByPruning(cptable.thresholds(fit.complexities), 2)
+    return fit
+
+
+class _Folds(NamedTuple):
+    """Some unpruned fold trees of one request, whose main tree is finished."""
+
+    request: Request
+    fit: Fit
+    observed: np.ndarray
+    grown: Trees
+    roots: np.ndarray
+    folds: range
+
+
+def _score(x: np.ndarray, piece: _Folds) -> tuple[np.ndarray, ...]:
+    request, fit, observed, grown, roots, folds = piece
+    weights, root_risk, shares = request.weights, fit.risks[0], request.shares[folds.start : folds.stop]
+    trees = forest.prune(grown, request.control.cp * root_risk * shares, roots=roots)
+    rows, places = request.held_out(folds)
+    if weights is not None:  # 0 times an infinite loss is not a number
+        rows, places = rows[weights[rows] > 0], places[weights[rows] > 0]
+
+    def moments(visitors: np.ndarray, nodes: np.ndarray) -> list[np.ndarray]:
+        losses = request.criterion.loss(observed, visitors, trees, nodes) / (root_risk or np.nan)
+        weighted = losses if weights is None else losses * weights[visitors]
+        return [weighted, weighted * losses]
+
+    assert fit.moments is not None
+    return fit.moments.place(trees, cptable.sum_by_node(trees, x, rows, trees.roots[places], moments), shares)
 
 
 def predict_held_out(engine: Engine, request: Request, root_risk: float, cuts: np.ndarray) -> np.ndarray:
     """Each row's value in its fold's tree, pruned at each unscaled complexity: row x cut."""
     values = np.full((engine.design.x.shape[1], len(cuts)), np.nan)
-    for folds, grown in grow_in_groups(engine, request.fold_plans()):
+    for grown, folds in chain.from_iterable(_grow_in_groups(engine, request.fold_plans())):
         shares = request.shares[folds.start : folds.stop]
         trees = forest.prune(grown, request.control.cp * root_risk * shares)
         rows, places = request.held_out(folds)
@@ -120,44 +181,23 @@ def predict_held_out(engine: Engine, request: Request, root_risk: float, cuts: n
         parents, complexity = trees.nodes["parent"], trees.nodes["complexity"]
         for column in np.argsort(cuts):  # each row climbs as the cut rises
             while True:
-                stands = (
-                    cptable.first_pruning(
-                        complexity[parents[nodes]] / shares[places], cuts[column : column + 1]
-                    )
-                    == 0
+                above = complexity[parents[nodes]] / shares[places]
+                climbing = (parents[nodes] >= 0) & (
+                    cptable.first_pruning(above, cuts[column : column + 1]) > 0
                 )
-                if not (climbing := (parents[nodes] >= 0) & ~stands).any():
+                if not climbing.any():
                     break
                 nodes[climbing] = parents[nodes[climbing]]
             values[rows, column] = trees.nodes["value"][nodes]
     return values
 
 
-def grow_in_groups(
+def _grow_in_groups(
     engine: Engine, plans: Sequence[Plan], progress: Progress | None = None
-) -> Iterator[tuple[range, Trees]]:
+) -> Iterator[list[tuple[Trees, range]]]:
+    """For each group, its parts: unpruned trees, and the positions of their plans."""
     for group in stretches(len(plans), max(_ROWS_PER_GROUP // engine.design.x.shape[1], _LEAST_GROUP)):
-        yield group, engine.grow_unpruned(plans[group.start : group.stop], progress)
-
-
-def _score_folds(
-    engine: Engine, request: Request, fit: Fit, grown: Trees, roots: np.ndarray, folds: range
-) -> None:
-    criterion, weights, root_risk = request.criterion, request.weights, fit.risks[0]
-    shares = request.shares[folds.start : folds.stop]
-    trees = forest.prune(grown, request.control.cp * root_risk * shares, roots=roots)
-    observed = criterion.observe(engine.design.response)
-    rows, places = request.held_out(folds)
-    if weights is not None:  # 0 times an infinite loss is not a number
-        rows, places = rows[weights[rows] > 0], places[weights[rows] > 0]
-
-    def moments(visitors: np.ndarray, nodes: np.ndarray) -> list[np.ndarray]:
-        losses = criterion.loss(observed, visitors, trees, nodes) / (root_risk or np.nan)
-        weighted = losses if weights is None else losses * weights[visitors]
-        return [weighted, weighted * losses]
-
-    by_node = cptable.sum_by_node(
-        trees, engine.design.x, rows, trees.roots[places], moments, engine.backend.threads
-    )
-    sums = cptable.sum_by_pruning(trees, by_node, shares, cptable.thresholds(fit.complexities))
-    fit.moments = sums if fit.moments is None else fit.moments + sums
+        parts = engine.grow(
+            plans[group.start : group.stop], lambda trees, part: (forest.select(trees), part), progress
+        )
+        yield [(trees, group[part.start : part.stop]) for trees, part in parts]

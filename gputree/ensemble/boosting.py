@@ -139,6 +139,7 @@ class _Rounds:
             wrong=backend.empty(size, np.int8),
             fixed=backend.empty(size, np.int64),
             running=backend.empty(size if resamples else 1, np.int64),
+            guide=backend.empty(n_rows if resamples else 1, np.int32),
             marks=batch.marks,
             keys=backend.upload(np.full(n_runs, self.settings.seed, np.int64)),
             n_draws=backend.upload(np.count_nonzero(first_weights, axis=1).astype(np.int64)),

@@ -21,10 +21,9 @@ from gputree.engine.growing import Engine
 from gputree.engine.plans import Plan
 from gputree.engine.progress import Progress
 from gputree.methods import Classes, Criterion, fit_criterion
-from gputree.notices import warn
 from gputree.search.family import Family, Run
 from gputree.search.metrics import Guesses, scored_rows
-from gputree.tree.fitting import _fit, why_unsplit
+from gputree.tree.fitting import fit_tree
 from gputree.tree.model import Tree
 from gputree_kernels.heldout import score_controls
 from gputree_kernels.inputs import Trees
@@ -128,9 +127,7 @@ class TreeFamily(Family):
                 losses = metric.losses(observed, visitors, guesses, nodes)
             return [losses if weights is None else losses * weights[visitors]]
 
-        by_node = cptable.sum_by_node(
-            tree, self.design.x, rows, np.zeros(len(rows), np.int64), terms, threads
-        )
+        by_node = cptable.sum_by_node(tree, self.design.x, rows, np.zeros(len(rows), np.int64), terms)
         scores = _sum_over_leaves(tree, limits, np.ascontiguousarray(by_node[:, :, 0]), threads)
         scores[:, 0] /= len(rows) if weights is None else weights[rows].sum()
         return scores
@@ -183,10 +180,7 @@ class TreeFamily(Family):
 
     def refit(self, cell: int, resources: Resources) -> Tree:
         entry = self.cells.options(cell) | {"xval": self.folds.numbers[0], "seed": self.seed}
-        (state,) = _fit(self.design, self.method, [entry], resources)
-        if len(state.trees.nodes) == 1:
-            warn(f"the tree is only a root: {why_unsplit(state)}")
-        return Tree(state)
+        return fit_tree(self.design, self.method, entry, resources)
 
 
 def _grow_each(

@@ -53,7 +53,12 @@ def rpart(
     design = prepare(
         formula, data, method=method_name(method), weights=weights, subset=subset, exclude=named(xval)
     )
-    (state,) = _fit(design, method, [options | {"xval": xval, "seed": seed}], resources)
+    return fit_tree(design, method, options | {"xval": xval, "seed": seed}, resources)
+
+
+def fit_tree(design: Design, method: Any, options: dict[str, Any], resources: Resources) -> Tree:
+    """`rpart` on a table that has been read. The options include `xval` and `seed`."""
+    (state,) = _fit(design, method, [options], resources)
     if len(state.trees.nodes) == 1:
         warn(f"the tree is only a root: {why_unsplit(state)}")
     return Tree(state)

@@ -134,8 +134,10 @@ def prune_on(state: State, test: Any, y: Any) -> State:
         losses = state.criterion.loss(observed, visitors, trees, visited)
         return [losses, losses * losses]
 
-    by_node = cptable.sum_by_node(trees, x, rows, np.zeros(len(rows), np.int64), moments, 1)
-    means, squares = cptable.sum_by_pruning(trees, by_node, np.ones(1), cuts).T / len(rows)
+    by_node = cptable.sum_by_node(trees, x, rows, np.zeros(len(rows), np.int64), moments)
+    sums = cptable.SumsByPruning(cuts, 2)
+    sums.add(sums.place(trees, by_node, np.ones(1)))
+    means, squares = sums.totals().T / len(rows)
     with np.errstate(invalid="ignore"):  # an infinite error has no spread
         scores = means + np.sqrt(np.fmax(squares - means * means, 0)) / math.sqrt(len(rows))
     return snip(state, snipped[: len(snipped) - _first_least(scores)])

@@ -25,11 +25,18 @@ def list_visits(
 
 
 @entry
-def add_over_ranges(starts: np.ndarray, stops: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> None:
-    """Add each row of `terms` to a range of the rows in the second half of `sums`, which starts as zeros.
+def add_by_visit(visits: np.ndarray, terms: np.ndarray, sums: np.ndarray, column: int) -> None:
+    """In order, so that a node's sum is the same however its rows come in pieces."""
+    for index in range(len(visits)):
+        sums[visits[index], column] += terms[index]
 
-    The first half is a binary tree over the second. Nothing is ever subtracted, so a huge or an
-    infinite term spoils no row outside its range.
+
+@entry
+def add_over_ranges(starts: np.ndarray, stops: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> None:
+    """Add each row of `terms` to a range of the rows in the second half of `sums`.
+
+    The first half is a binary tree over the second, and a row's total is its own and its ancestors'.
+    Nothing is ever subtracted, so a huge or an infinite term spoils no row outside its range.
     """
     size, width = len(sums) // 2, terms.shape[1]
     for index in range(len(terms)):
@@ -41,9 +48,6 @@ def add_over_ranges(starts: np.ndarray, stops: np.ndarray, terms: np.ndarray, su
                 if high & 1:
                     sums[high - 1, column] += terms[index, column]
             low, high = (low + 1) >> 1, high >> 1
-    for index in range(2, 2 * size):
-        for column in range(width):
-            sums[index, column] += sums[index >> 1, column]
 
 
 @entry

@@ -52,7 +52,7 @@ VARIABLE = _record(i8="n_levels ordered factors_before levels_before")
 #   marks       where its marks start. With holdout = 0 a row's mark is its multiplicity; otherwise
 #               the tree holds one copy of each row whose mark is neither 0 nor `holdout`.
 #   weights     where its row weights start, or -1 for ones
-#   response    where its response starts. Rates have three numbers a row: count, exposure, log rate.
+#   response    where its response starts. Rates have three columns: count, exposure, log of their ratio.
 #   costs       where its numbers start: a cost per variable; then per class the prior over the class's
 #               share, the factor that alters priors for the search, and, if `has_loss`, the loss matrix
 #   channels    1, or the number of classes. Two classes take one channel, `high_class`.
@@ -89,6 +89,9 @@ CANDIDATE = _record(f8="gain", i8="position low_side count total_base total_amou
     N, N_SEARCHED, PEAK_WEIGHT, PEAK_FIRST, PEAK_SECOND, RISK, _, STAY_RISK, _, ARRIVALS,
     LEFT_WEIGHT, RIGHT_WEIGHT, LEFT_SIZE, RIGHT_SIZE, WEIGHT, BASE, AMOUNT, CLASS_WEIGHTS,
 ) = range(18)  # fmt: skip
+
+# Columns of `values`. A batch has the first only, or the first two, or for rates all four.
+OBSERVED, ROW_WEIGHT, EXPOSURE, LOG_RATE = range(4)
 
 # Columns of a bucket, which holds the sums of one level of a factor. Amounts by channel follow.
 LEVEL_CODE, LEVEL_SIDE, LEVEL_ORDER, LEVEL_COUNT, LEVEL_BASE, LEVEL_AMOUNTS = range(6)

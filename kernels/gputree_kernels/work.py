@@ -33,11 +33,14 @@ class Work(Block):
     responses = array(np.float64)
     numbers = array(np.float64)
 
-    # By tree x slot.
-    rows = array(np.int32)  # twice over: for even depths, and for odd ones
+    # By tree x slot. A tree has one spare slot, to which dropped rows are moved.
+    # Three arrays move with the rows, and so exist twice over: for even depths, and for odd ones.
+    rows = array(np.int32)
+    copies = array(np.int32)  # unless `single`; negated for a row of weight 0
+    values = array(np.float64)  # column x ...
+    n_columns = integer()
     directions = array(np.int8)
     targets = array(np.int32)  # the slot at the next level
-    copies = array(np.int32)  # unless `single`; 0 for a row of weight 0
     # A row's base with its class in the low bits; or its amount, and then its base unless `even`.
     # For the surrogate search: one word, the row's weight times its direction.
     stats = array(np.int64)

@@ -19,6 +19,7 @@ from .records import (
     N_SIDES,
     N_SPLITS,
     NODE,
+    RATE,
     SPLIT,
     TREE,
 )
@@ -49,6 +50,7 @@ class Shape:
             "n_totals": batch.n_totals,
             "single": batch.single,
             "even": batch.even,
+            "n_columns": 4 if batch.method == RATE else 2 - batch.even,
             "stats_width": 1 if batch.even or batch.method == CLASS else 2,
             "splits_per_node": n_primary + n_surrogate,
             "sides_per_node": sum(sizes[:n_primary]) + sum(sizes[:n_surrogate]),
@@ -59,7 +61,8 @@ class Shape:
             "rows": (np.int32, 2),
             "directions": (np.int8, 1),
             "targets": (np.int32, 1),
-            "copies": (np.int32, 1 - batch.single),
+            "copies": (np.int32, 0 if batch.single else 2),
+            "values": (np.float64, 2 * self.fields["n_columns"]),
             "stats": (np.int64, self.fields["stats_width"]),
         }
         self.per_unit: tuple[dict[str, tuple[Any, int]], ...] = (
@@ -115,7 +118,7 @@ class Workspace(ABC):
         self.backend = backend
         self.shape = shape
         self.n_levels = np.ascontiguousarray(table.variables["n_levels"])
-        n_slots = capacity * table.n_rows
+        n_slots = capacity * (table.n_rows + 1)
         self.work = Work(
             **shape.fields,
             **{

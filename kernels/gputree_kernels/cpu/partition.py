@@ -15,7 +15,10 @@ def partition(work: Work, node: int, variable: int, spare: Array) -> None:
     """The left child's entries overwrite those already read. The right child's wait in `spare`."""
     front, size = work.fronts[node], work.fronts[node].n_slots
     source, targets = entries_of(work, node, variable), work.targets[first_slot(work, node) :]
-    left, middle = entries_of(work, work.nodes[node].left + 0, variable), front.start + sums_of(work, node)[LEFT_SIZE]
+    left, middle = (
+        entries_of(work, work.nodes[node].left + 0, variable),
+        front.start + sums_of(work, node)[LEFT_SIZE],
+    )
     has_flags = work.n_values[variable] < work.n_rows
     # What is read next lies further on in a long segment, and else in the next variable's.
     upcoming = source[_LONG // 4 if size > _LONG else work.n_rows :]
@@ -26,7 +29,10 @@ def partition(work: Work, node: int, variable: int, spare: Array) -> None:
         if start & (AHEAD - 1) == 0:
             for index in range(start, min(start + AHEAD, size), WIDTH):
                 prefetch(upcoming[index:])
-                store(ahead[index - start :], gather(targets, load_first(source[index:], size - index)[0] & SLOT))
+                store(
+                    ahead[index - start :],
+                    gather(targets, load_first(source[index:], size - index)[0] & SLOT),
+                )
         (entries, live), moved = load_first(source[start:], size - start), load(ahead[start & (AHEAD - 1) :])
         lefts = (moved < middle) & live
         rights = (moved < DROPPED) & live & ~lefts

@@ -29,9 +29,33 @@ from ..rules.arithmetic import from_bits, to_bits
 from ..rules.factors import divide_levels
 from ..rules.gains import MARGIN, beats, cross_of, entropy_bound, gain_of, single_bound
 from ..rules.ranking import least_agreement
-from ..rules.windows import COUNT, Segment, buckets_of, segment_of, sums_at, sums_of, tree_of, value_at
+from ..rules.windows import (
+    COUNT,
+    Segment,
+    buckets_of,
+    copies_decided,
+    segment_of,
+    sums_at,
+    sums_of,
+    tree_of,
+    value_at,
+)
 from ..work import Work
-from .vectors import AHEAD, WIDTH, floats, gather, largest, last, load, load_first, multiples, running, store, total, where
+from .vectors import (
+    AHEAD,
+    WIDTH,
+    floats,
+    gather,
+    largest,
+    last,
+    load,
+    load_first,
+    multiples,
+    running,
+    store,
+    total,
+    where,
+)
 
 SCRATCH_WORDS = 2**16  # of each thread; a shortlist that fills half of it is worked off early
 
@@ -56,7 +80,7 @@ def _n_present(segment: Segment) -> int:
 
 
 @host
-def _add_entries(segment: Segment, start: int, stop: int, sums: Array) -> int:
+def _add_few(segment: Segment, start: int, stop: int, sums: Array) -> int:
     """Add entries to a base and the amounts that follow it. Return their count."""
     counts = bases = amounts = 0
     for position in range(start, stop):
@@ -72,9 +96,40 @@ def _add_entries(segment: Segment, start: int, stop: int, sums: Array) -> int:
 
 
 @host
+def _add_many(segment: Segment, start: int, stop: int, sums: Array) -> int:
+    """`_add_few`, with the gathers in a loop of their own."""
+    if stop - start < WIDTH or not segment.single:
+        return _add_few(segment, start, stop, sums)
+    ahead, counts = stack_words(_AHEAD_WORDS), 0
+    for first in range(start, stop, AHEAD):
+        _read_ahead(segment, first, stop, ahead)
+        size, bases, amounts = min(stop - first, AHEAD), 0, 0
+        if segment.family == AGREEMENT:
+            for index in range(size):
+                counts, bases, amounts = (
+                    counts + copies_decided(ahead[index]),
+                    bases + abs(ahead[index]),
+                    amounts + ahead[index],
+                )
+        elif segment.channels == 1:
+            for index in range(size):
+                bases, amounts = bases + (segment.unit or ahead[AHEAD + index]), amounts + ahead[index]
+        else:
+            for index in range(size):
+                bases += ahead[AHEAD + index]
+                sums[1 + ahead[index]] += ahead[AHEAD + index]
+        sums[0], sums[1] = sums[0] + bases, sums[1] + amounts
+    return counts if segment.family == AGREEMENT else stop - start
+
+
+@host
 def total_window(work: Work, node: int) -> None:
     """Leave the sums of all of an open node's rows where its own sums were, from BASE on."""
-    segment, start, sums = segment_of(work, node, 0, False), work.fronts[node].start, sums_of(work, node)[BASE:]
+    segment, start, sums = (
+        segment_of(work, node, 0, False),
+        work.fronts[node].start,
+        sums_of(work, node)[BASE:],
+    )
     for column in range(1 + segment.channels):
         sums[column] = 0
     bases = amounts = 0
@@ -142,7 +197,14 @@ def _shortlist_single(
     segment: Segment, start: int, stop: int, totals: Array, sums: Array, bar: float, shortlist: Array
 ) -> tuple[int, int]:
     """Go on from `start` and its `sums` until the end or a full list. Return how far, and the list's size."""
-    family, all_bases, all_amounts, low, amount, size = segment.family, totals[0], totals[1], sums[0], sums[1], 0
+    family, all_bases, all_amounts, low, amount, size = (
+        segment.family,
+        totals[0],
+        totals[1],
+        sums[0],
+        sums[1],
+        0,
+    )
     first, ahead = start, stack_words(_AHEAD_WORDS)
     while start < stop and size < SCRATCH_WORDS // 2:
         cuts, bases, amounts = _read_group(segment, first, start, stop, ahead)
@@ -153,10 +215,15 @@ def _shortlist_single(
                 lead = below + below - all_amounts
                 bounds = floats(where(lead < 0, all_bases - lead, all_bases + lead)) * 0.5
             else:
-                bounds = single_bound(family, floats(below), floats(all_amounts - below), floats(lows), floats(all_bases - lows))
+                bounds = single_bound(
+                    family, floats(below), floats(all_amounts - below), floats(lows), floats(all_bases - lows)
+                )
             cuts &= bar * MARGIN < bounds
             if cuts:
-                bar, group = _enter(family, bounds, cuts, start, bar, shortlist[size:]), shortlist[size + _SUMS :]
+                bar, group = (
+                    _enter(family, bounds, cuts, start, bar, shortlist[size:]),
+                    shortlist[size + _SUMS :],
+                )
                 group[0], group[1], size = low, amount, size + _SUMS + 2
         start, low, amount = start + WIDTH, next_low, last(through)
     sums[0], sums[1] = low, amount
@@ -214,7 +281,9 @@ def _enter(family: int, bounds: Any, cuts: int, start: int, bar: float, group: A
 
 
 @host
-def _work_off(segment: Segment, shortlist: Array, size: int, totals: Array, bar: float, best: Record) -> float:
+def _work_off(
+    segment: Segment, shortlist: Array, size: int, totals: Array, bar: float, best: Record
+) -> float:
     """Find the exact gains of the cuts that still may win. Return the bar: the gain that a cut must reach."""
     width, promising = _SUMS + 1 + segment.channels, 0
     for index in range(width, size, width):
@@ -227,9 +296,11 @@ def _work_off(segment: Segment, shortlist: Array, size: int, totals: Array, bar:
         position, cuts, sums = group[_START], group[_CUTS], group[_SUMS:]
         while cuts:
             skipped = trailing_zeros(cuts)
-            _add_entries(segment, position, position + skipped, sums)
+            _add_few(segment, position, position + skipped, sums)
             position, cuts = position + skipped, cuts >> skipped & ~1
-            gain, side = gain_of(segment.family, segment.channels, sums[1:], totals[1:], sums[0], totals[0], bar)
+            gain, side = gain_of(
+                segment.family, segment.channels, sums[1:], totals[1:], sums[0], totals[0], bar
+            )
             if gain >= bar * MARGIN and beats(gain, position, best.gain, best.position):
                 best.gain, best.position, best.low_side = gain, position, side
                 bar = max(bar, gain)
@@ -237,7 +308,9 @@ def _work_off(segment: Segment, shortlist: Array, size: int, totals: Array, bar:
 
 
 @host
-def _search_numeric(work: Work, node: int, segment: Segment, bar: float, best: Record, scratch: Array) -> None:
+def _search_numeric(
+    work: Work, node: int, segment: Segment, bar: float, best: Record, scratch: Array
+) -> None:
     n_present, width, node_sums = _n_present(segment), 1 + segment.channels, sums_of(work, node)
     start = _passing(segment, 0, 1, n_present)
     stop = n_present + 1 - _passing(segment, n_present - 1, -1, n_present)  # past the last cut
@@ -248,7 +321,7 @@ def _search_numeric(work: Work, node: int, segment: Segment, bar: float, best: R
         scratch[column] = 0
     best.count = node_sums[N_SEARCHED]
     if n_present < segment.size:
-        best.count -= _add_entries(segment, n_present, segment.size, totals)
+        best.count -= _add_many(segment, n_present, segment.size, totals)
     if segment.family == AGREEMENT:
         left, right = node_sums[LEFT_WEIGHT], node_sums[RIGHT_WEIGHT]
         totals[0], totals[1] = left + right - totals[0], left - right - totals[1]
@@ -257,7 +330,7 @@ def _search_numeric(work: Work, node: int, segment: Segment, bar: float, best: R
         for column in range(width):
             totals[column] = node_sums[BASE + column] - totals[column]
     best.total_base, best.total_amount = totals[0], totals[1]
-    _add_entries(segment, 0, start, sums)
+    _add_few(segment, 0, start, sums)
     while start < stop:
         if segment.channels == 1:
             start, size = _shortlist_single(segment, start, stop, totals, sums, bar, shortlist)
@@ -283,7 +356,7 @@ def _fill_buckets(work: Work, node: int, variable: int, segment: Segment) -> int
         for column in range(LEVEL_COUNT, LEVEL_AMOUNTS + segment.channels):
             bucket[width + column] = bucket[column]
         bucket = bucket[width:]
-        bucket[LEVEL_COUNT] += _add_entries(segment, start, stop, bucket[LEVEL_BASE:])
+        bucket[LEVEL_COUNT] += _add_many(segment, start, stop, bucket[LEVEL_BASE:])
         start, n_levels = stop, n_levels + 1
     return n_levels
 

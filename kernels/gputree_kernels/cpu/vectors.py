@@ -75,7 +75,9 @@ def _define(function: Any, for_integers: str, for_floats: str = "") -> None:
         a, b = (_spread(context, builder, *pair, vector) for pair in zip(args, sig.args, strict=True))
         is_float = isinstance(vector.item, types.Float)
         if not compares:
-            return getattr(builder, for_floats if is_float else for_integers.replace("and", "and_").replace("or", "or_"))(a, b)
+            return getattr(
+                builder, for_floats if is_float else for_integers.replace("and", "and_").replace("or", "or_")
+            )(a, b)
         flags = (builder.fcmp_ordered if is_float else builder.icmp_signed)(for_integers, a, b)
         return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), _I64)
 
@@ -98,7 +100,9 @@ def _operation(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any
 
     def decorate(generate: Callable[..., Any]) -> Any:
         def typing(*given: Any) -> Any:
-            return result(*given)(*given), lambda context, builder, sig, args: generate(context, builder, sig.args, *args)
+            return result(*given)(*given), lambda context, builder, sig, args: generate(
+                context, builder, sig.args, *args
+            )
 
         by_arity = (lambda _, a: typing(a), lambda _, a, b: typing(a, b), lambda _, a, b, c: typing(a, b, c))
         return intrinsic(by_arity[generate.__code__.co_argcount - 4])
@@ -148,9 +152,13 @@ def gather(context: Any, builder: Any, given: Any, array: Any, indices: Any) -> 
     zeros = _constant(context.get_value_type(given[0].item), 0)
     first = builder.bitcast(array, zeros.type.element.as_pointer())
     addresses = builder.gep(first, [indices], inbounds=True, source_etype=zeros.type.element)
-    addresses.type = ir.VectorType(first.type, WIDTH)  # llvmlite does not know that a vector of indices gives one
+    addresses.type = ir.VectorType(
+        first.type, WIDTH
+    )  # llvmlite does not know that a vector of indices gives one
     flags = _constant(ir.IntType(1), 1)
-    return _call(builder, f"masked.gather.{{}}.v{WIDTH}p0", zeros.type, zeros.type, addresses, _I32(4), flags, zeros)
+    return _call(
+        builder, f"masked.gather.{{}}.v{WIDTH}p0", zeros.type, zeros.type, addresses, _I32(4), flags, zeros
+    )
 
 
 @_operation(lambda *_: types.int64)
@@ -158,9 +166,29 @@ def append(context: Any, builder: Any, given: Any, array: Any, vector: Any, mask
     """Write the lanes in the mask to the start of an array, and return how many they are."""
     if "+avx512f" in context.codegen().magic_tuple()[2]:
         count, undefined = builder.ctpop(mask), ir.Constant(vector.type, ir.Undefined)
-        packed = _call(builder, "experimental.vector.compress.{}", vector.type, vector.type, vector, _flags(builder, mask), undefined)
-        address, first = builder.bitcast(array, vector.type.as_pointer()), builder.sub(builder.shl(_I64(1), count), _I64(1))
-        _call(builder, "masked.store.{}.p0", vector.type, ir.VoidType(), packed, address, _I32(4), _flags(builder, first))
+        packed = _call(
+            builder,
+            "experimental.vector.compress.{}",
+            vector.type,
+            vector.type,
+            vector,
+            _flags(builder, mask),
+            undefined,
+        )
+        address, first = (
+            builder.bitcast(array, vector.type.as_pointer()),
+            builder.sub(builder.shl(_I64(1), count), _I64(1)),
+        )
+        _call(
+            builder,
+            "masked.store.{}.p0",
+            vector.type,
+            ir.VoidType(),
+            packed,
+            address,
+            _I32(4),
+            _flags(builder, first),
+        )
         return count
     # Other processors have no such instruction, and LLVM's stand-ins branch or stall.
     count, discard = _I64(0), cgutils.alloca_once(builder, vector.type.element)
@@ -214,4 +242,6 @@ def floats(_: Any, builder: Any, __: Any, vector: Any) -> Any:
 @_operation(lambda _: _Vector(types.int64))
 def multiples(context: Any, builder: Any, given: Any, step: Any) -> Any:
     """0, step, 2 step and so on."""
-    return builder.mul(_constant(_I64, list(range(WIDTH))), _spread(context, builder, step, given[0], _Vector(types.int64)))
+    return builder.mul(
+        _constant(_I64, list(range(WIDTH))), _spread(context, builder, step, given[0], _Vector(types.int64))
+    )

@@ -87,7 +87,9 @@ def move_entries(address: int, depth: int) -> None:
         if work.n_values[variable] < work.n_rows:
             new_values = lane_bits(entry >= 0)
             new_left, left_pending = new_values_among(lane_bits(goes_left), new_values, left_pending, WARP)
-            new_right, right_pending = new_values_among(lane_bits(goes_right), new_values, right_pending, WARP)
+            new_right, right_pending = new_values_among(
+                lane_bits(goes_right), new_values, right_pending, WARP
+            )
             target |= (entry & MISSING) | (0 if (new_left | new_right) >> lane() & 1 else SAME)
         if goes_left or goes_right:
             moved[left + left_before if goes_left else right + right_before] = target

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..blocks import Block, array, integer, opener
 from ..records import MISSING, SAME
-from ..rules.boosting import draw_rows, open_boost, scale_weights, tally_errors
+from ..rules.boosting import draw_target, open_boost, scale_weights, tally_errors
 from ..rules.descent import arrive, open_descent, root_for, row_start
 from ..rules.lanes import add, lane, lane_sum, n_lanes
 from ..rules.routing import step_down
@@ -84,8 +84,17 @@ def scale_run_weights(address: int, size: int) -> None:
 def draw_run_rows(address: int, size: int) -> None:
     boost = open_boost(address)
     run, start, stop = _find_stretch(boost.n_rows, size)
-    if run < boost.n_runs:
-        draw_rows(boost, run, start, stop)
+    if run >= boost.n_runs:
+        return
+    first = run * boost.n_rows
+    running = boost.running[first:]
+    origin = running[0] - boost.fixed[first]
+    for draw in range(start + lane(), min(stop, boost.n_draws[run]), n_lanes()):
+        target, row, span = draw_target(boost, run, draw, running[boost.n_rows - 1] - origin), 0, boost.n_rows
+        while span > 1:
+            half = span >> 1
+            row, span = row + half if running[row + half - 1] - origin <= target else row, span - half
+        add(boost.marks, first + row, 1)
 
 
 @kernel

@@ -7,7 +7,7 @@ takes one run's rows from `start` to `stop`.
 import numpy as np
 
 from ..blocks import Block, array, integer, opener
-from ..compiling import rule
+from ..compiling import inline_rule, rule
 from .arithmetic import fixed_weight
 from .descent import Descent
 from .draws import below, subkey
@@ -29,6 +29,7 @@ class Boost(Block):
     wrong = array(np.int8)
     fixed = array(np.int64)  # the weights in fixed point
     running = array(np.int64)  # their running total over all runs, which may wrap around
+    guide = array(np.int32)  # CPU only, by row: where the search for a draw starts
     marks = array(np.int32)  # the times that each row was drawn
 
     # By run.
@@ -56,20 +57,10 @@ def scale_weights(boost: Boost, run: int, start: int, stop: int) -> None:
         boost.tallies[2 * run] = boost.tallies[2 * run + 1] = 0
 
 
-@rule
-def draw_rows(boost: Boost, run: int, start: int, stop: int) -> None:
-    """Make the draws numbered `start` to `stop`, each row with a chance in proportion to its weight."""
-    first = run * boost.n_rows
-    running, key = boost.running[first:], subkey(boost.keys[run], int(boost.orders[3 * run + 2]))
-    origin = running[0] - boost.fixed[first]
-    total = running[boost.n_rows - 1] - origin
-    for draw in range(start + lane(), min(stop, boost.n_draws[run]), n_lanes()):
-        target, row, span = below(key, draw, total), 0, boost.n_rows
-        while span > 1:  # to the first row whose running total exceeds the target, without branches
-            half = span >> 1
-            row += half & ((running[row + half - 1] - origin - target - 1) >> 63)
-            span -= half
-        add(boost.marks, first + row, 1)
+@inline_rule
+def draw_target(boost: Boost, run: int, draw: int, total: int) -> int:
+    """A draw takes the first row at which the run's running total of weight exceeds this."""
+    return below(subkey(boost.keys[run], int(boost.orders[3 * run + 2])), draw, total)
 
 
 @rule

@@ -1,38 +1,67 @@
 """Passes that divide a node's rows between its children. Each takes the slots from `start` to `stop`."""
 
-from ..compiling import rule
+from ..blocks import Array
+from ..compiling import inline_rule, rule
 from ..records import (
     DROPPED,
+    EXPOSURE,
     LEFT,
     LEFT_SIZE,
     LEFT_WEIGHT,
+    LOG_RATE,
     NOWHERE,
+    OBSERVED,
+    RATE,
     RIGHT,
     RIGHT_SIZE,
     RIGHT_WEIGHT,
+    ROW_WEIGHT,
     SPLIT_WORDS,
     STAY_RISK,
 )
 from ..work import Work
 from .arithmetic import add_wide, fixed_weight, widen
 from .lanes import add, from_first_lane, lane, lane_rank, lane_sum, n_lanes
-from .measuring import log_of_value, row_loss
+from .measuring import row_loss
 from .routing import route, side_of
-from .windows import copies_of, first_slot, rows_at, rows_of, stats_of, sums_of, tree_of, weight_of
+from .windows import (
+    column_of,
+    copies_of,
+    first_slot,
+    layer_of,
+    rows_of,
+    stats_of,
+    sums_of,
+    tree_of,
+    values_of,
+    weight_at,
+)
 
 
 @rule
 def enlist_rows(work: Work, stem: int, start: int, stop: int) -> None:
-    """Send the rows that a tree holds from its stem to its root."""
+    """Fill a stem's slots from the pools, and direct the rows that its tree holds to the root."""
     tree, rows, directions = (
         tree_of(work, stem),
         rows_of(work, stem),
         work.directions[first_slot(work, stem) :],
     )
-    marks, holdout = work.marks[tree.marks :], tree.holdout
+    marks, holdout, response = work.marks[tree.marks :], tree.holdout, work.responses[tree.response :]
+    observed = values_of(work, stem, OBSERVED)
     for row in range(start + lane(), stop, n_lanes()):
-        rows[row] = row
+        rows[row], observed[row] = row, response[row]
         directions[row] = LEFT * ((marks[row] != 0) & (marks[row] != holdout))
+    if not work.even:
+        weights, copies, given = values_of(work, stem, ROW_WEIGHT), copies_of(work, stem), tree.weights
+        for row in range(start + lane(), stop, n_lanes()):
+            count = 1 if holdout else marks[row]
+            weight = weights[row] = count * (work.weights[given + row] if given >= 0 else 1.0)
+            if not work.single:
+                copies[row] = count if weight > 0 else -count
+    if work.method == RATE:
+        exposures, log_rates = values_of(work, stem, EXPOSURE), values_of(work, stem, LOG_RATE)
+        for row in range(start + lane(), stop, n_lanes()):
+            exposures[row], log_rates[row] = response[work.n_rows + row], response[2 * work.n_rows + row]
 
 
 @rule
@@ -47,11 +76,11 @@ def direct_rows(work: Work, node: int, start: int, stop: int) -> None:
 @rule
 def sign_weights(work: Work, node: int, start: int, stop: int) -> None:
     """Prepare the search for surrogates, in which a row's amount is its weight times its direction."""
-    tree, rows, first = tree_of(work, node), rows_of(work, node), first_slot(work, node)
-    directions, stats = work.directions[first:], stats_of(work, node)
+    directions, stats = work.directions[first_slot(work, node) :], stats_of(work, node)
+    weights = values_of(work, node, ROW_WEIGHT)
     scale, weight, lead = work.fronts[node].weight_scale, 0, 0
     for slot in range(start + lane(), stop, n_lanes()):
-        signed = directions[slot] * fixed_weight(weight_of(work, tree, rows[slot]), scale)
+        signed = directions[slot] * fixed_weight(weight_at(work, weights, slot), scale)
         stats[slot] = signed
         weight, lead = weight + abs(signed), lead + signed
     weight, lead = lane_sum(weight), lane_sum(lead)
@@ -63,25 +92,32 @@ def sign_weights(work: Work, node: int, start: int, stop: int) -> None:
 @rule
 def route_undecided(work: Work, node: int, start: int, stop: int) -> None:
     """Route the rows that the primary split left, and sum the loss of those that stay."""
-    record, tree, rows = work.nodes[node], tree_of(work, node), rows_of(work, node)
+    record, rows = work.nodes[node], rows_of(work, node)
     variable = work.splits[record.first_split].variable
     if work.n_gaps[variable] == 0 and (work.single or work.variables[variable].n_levels == 0):
         return
-    directions, response = work.directions[first_slot(work, node) :], work.responses[tree.response :]
-    log_value, coarse, fine = log_of_value(work, record.value), 0, 0
+    directions, coarse, fine = work.directions[first_slot(work, node) :], 0, 0
     for slot in range(start + lane(), stop, n_lanes()):
         if directions[slot] == NOWHERE:
-            row = rows[slot]
-            directions[slot], split = route(record, work.splits, work.sides, work.x, row, work.n_rows)
+            directions[slot], split = route(record, work.splits, work.sides, work.x, rows[slot], work.n_rows)
             if split >= 0:
-                add(work.split_words, split * SPLIT_WORDS, copies_of(work, tree, row))
-            elif directions[slot] == NOWHERE:
-                loss = weight_of(work, tree, row) * row_loss(
-                    work, tree, response, row, record.value, log_value
+                add(
+                    work.split_words,
+                    split * SPLIT_WORDS,
+                    1 if work.single else abs(copies_of(work, node)[slot]),
                 )
-                terms = widen(loss, work.fronts[node].risk_scale)
+            elif directions[slot] == NOWHERE:
+                terms = widen(row_loss(work, node, slot), work.fronts[node].risk_scale)
                 coarse, fine = coarse + terms[0], fine + terms[1]
     add_wide(sums_of(work, node), STAY_RISK, coarse, fine)
+
+
+@inline_rule
+def _move(work: Work, node: int, array: Array, start: int, stop: int) -> None:
+    source, moved = array[layer_of(work, node, 0) :], array[layer_of(work, node, 1) :]
+    targets = work.targets[first_slot(work, node) :]
+    for slot in range(start + lane(), stop, n_lanes()):
+        moved[min(targets[slot], work.n_rows)] = source[slot]
 
 
 @rule
@@ -93,9 +129,8 @@ def renumber_rows(work: Work, node: int, start: int, stop: int) -> None:
 
     The order within a child depends on the schedule, and no result depends on that order.
     """
-    front, first, depth = work.fronts[node], first_slot(work, node), work.nodes[node].depth
+    front, first = work.fronts[node], first_slot(work, node)
     directions, targets = work.directions[first:], work.targets[first:]
-    rows, next_rows = rows_of(work, node), rows_at(work, node, depth + 1)
     left = right = 0
     for slot in range(start + lane(), stop, n_lanes()):
         left, right = left + (directions[slot] == LEFT), right + (directions[slot] == RIGHT)
@@ -109,10 +144,13 @@ def renumber_rows(work: Work, node: int, start: int, stop: int) -> None:
         direction = directions[slot] if slot < stop else NOWHERE
         left_before, n_left = lane_rank(direction == LEFT)
         right_before, n_right = lane_rank(direction == RIGHT)
-        if direction != NOWHERE:
-            # By a mask rather than a branch, since directions cannot be predicted.
-            target = left + left_before + ((right - right_before - left - left_before) & (direction >> 1))
-            targets[slot], next_rows[target] = target, rows[slot]
-        elif slot < stop:
-            targets[slot] = DROPPED
+        if slot < stop:  # by masks rather than branches, since directions cannot be predicted
+            to_left, to_right = -direction >> 1, direction >> 1
+            target = (left + left_before) & to_left | (right - right_before) & to_right
+            targets[slot] = target | DROPPED & ~(to_left | to_right)
         left, right = left + n_left, right - n_right
+    _move(work, node, work.rows, start, stop)
+    if not work.single:
+        _move(work, node, work.copies, start, stop)
+    for column in range(work.n_columns):
+        _move(work, node, column_of(work, column), start, stop)

@@ -4,7 +4,7 @@ Each pass takes the slots from `start` to `stop`, and needs the one before to be
 whole node. Centre and scales are the node's own, so extreme rows elsewhere cost it no precision.
 """
 
-from ..blocks import Array, Record
+from ..blocks import Record
 from ..compiling import inline_rule, rule
 from ..records import (
     AMOUNT,
@@ -12,19 +12,23 @@ from ..records import (
     BASE,
     CLASS,
     CLASS_WEIGHTS,
+    EXPOSURE,
+    LOG_RATE,
     N_SEARCHED,
+    OBSERVED,
     PEAK_FIRST,
     PEAK_SECOND,
     PEAK_WEIGHT,
     RATE,
     RISK,
+    ROW_WEIGHT,
     WEIGHT,
     N,
 )
 from ..work import Work
 from .arithmetic import add_wide, fixed_weight, from_ordered, log, scale_for, to_ordered, widen
 from .lanes import add, lane, lane_max, lane_sum, n_lanes, product, raise_to
-from .windows import copies_of, first_slot, rows_of, stats_of, sums_of, tree_of, weight_of
+from .windows import copies_of, stats_of, sums_of, tree_of, values_of, weight_at
 
 NO_PEAK = int(to_ordered(-1e95))  # below every response
 
@@ -33,24 +37,27 @@ NO_PEAK = int(to_ordered(-1e95))  # below every response
 def find_peaks(work: Work, node: int, start: int, stop: int) -> None:
     """Count the rows and find the largest weight. Also the largest response and negated response,
     or for rates the largest weighted count and exposure."""
-    tree, rows = tree_of(work, node), rows_of(work, node)
-    response = work.responses[tree.response :]
+    observed, weights = values_of(work, node, OBSERVED), values_of(work, node, ROW_WEIGHT)
     n = n_searched = heaviest = 0
     first = second = NO_PEAK
+    if work.single:
+        n = n_searched = stop - start
+    else:
+        copies = copies_of(work, node)
+        for slot in range(start + lane(), stop, n_lanes()):
+            n, n_searched = n + abs(copies[slot]), n_searched + max(copies[slot], 0)
+        n, n_searched = lane_sum(n), lane_sum(n_searched)
     for slot in range(start + lane(), stop, n_lanes()):
-        row = rows[slot]
-        copies, weight = copies_of(work, tree, row), weight_of(work, tree, row)
-        n += copies
-        if weight > 0:
-            n_searched += copies
-            heaviest = max(heaviest, to_ordered(weight))
-            if work.method == ANOVA:
-                key = to_ordered(response[row])
-                first, second = max(first, key), max(second, ~key)
-            elif work.method == RATE:
-                first = max(first, to_ordered(weight * response[3 * row]))
-                second = max(second, to_ordered(weight * response[3 * row + 1]))
-    n, n_searched = lane_sum(n), lane_sum(n_searched)
+        heaviest = max(heaviest, to_ordered(weight_at(work, weights, slot)))
+    if work.method == ANOVA:
+        for slot in range(start + lane(), stop, n_lanes()):
+            key, counts = to_ordered(observed[slot]), weight_at(work, weights, slot) > 0
+            first, second = max(first, key if counts else NO_PEAK), max(second, ~key if counts else NO_PEAK)
+    elif work.method == RATE:
+        exposures = values_of(work, node, EXPOSURE)
+        for slot in range(start + lane(), stop, n_lanes()):
+            first = max(first, to_ordered(weights[slot] * observed[slot]))
+            second = max(second, to_ordered(weights[slot] * exposures[slot]))
     heaviest, first, second = lane_max(heaviest), lane_max(first), lane_max(second)
     if lane() == 0:
         sums = sums_of(work, node)
@@ -80,27 +87,35 @@ def scales_of(work: Work, node: int) -> tuple[float, float, float, float, float]
 @rule
 def add_up(work: Work, node: int, start: int, stop: int) -> None:
     """Sum the weights, and what else decides the node's value."""
-    tree, rows, sums = tree_of(work, node), rows_of(work, node), sums_of(work, node)
-    response, high_class, by_class = work.responses[tree.response :], tree.high_class, tree.channels > 1
+    tree, sums = tree_of(work, node), sums_of(work, node)
+    observed, weights = values_of(work, node, OBSERVED), values_of(work, node, ROW_WEIGHT)
     weight_scale, base_scale, amount_scale, lowest, _ = scales_of(work, node)
-    weights = bases = amounts = 0
+    total = bases = amounts = 0
     for slot in range(start + lane(), stop, n_lanes()):
-        row = rows[slot]
-        weight = weight_of(work, tree, row)
-        fixed = fixed_weight(weight, weight_scale)
-        weights += fixed
-        if work.method == ANOVA:
-            amounts += int(weight * (response[row] - lowest) * amount_scale)
-        elif work.method == RATE:
-            amounts += fixed_weight(weight * response[3 * row], amount_scale)
-            bases += fixed_weight(weight * response[3 * row + 1], base_scale)
-        elif by_class:
-            add(sums, CLASS_WEIGHTS + int(response[row]), fixed)
-        elif work.method == CLASS:
-            amounts += fixed * (response[row] == high_class)
-    weights, bases, amounts = lane_sum(weights), lane_sum(bases), lane_sum(amounts)
+        total += fixed_weight(weight_at(work, weights, slot), weight_scale)
+    if work.method == ANOVA:
+        for slot in range(start + lane(), stop, n_lanes()):
+            amounts += int(weight_at(work, weights, slot) * (observed[slot] - lowest) * amount_scale)
+    elif work.method == RATE:
+        exposures = values_of(work, node, EXPOSURE)
+        for slot in range(start + lane(), stop, n_lanes()):
+            amounts += fixed_weight(weights[slot] * observed[slot], amount_scale)
+            bases += fixed_weight(weights[slot] * exposures[slot], base_scale)
+    elif tree.channels > 1:
+        for slot in range(start + lane(), stop, n_lanes()):
+            add(
+                sums,
+                CLASS_WEIGHTS + int(observed[slot]),
+                fixed_weight(weight_at(work, weights, slot), weight_scale),
+            )
+    elif work.method == CLASS:
+        for slot in range(start + lane(), stop, n_lanes()):
+            amounts += fixed_weight(weight_at(work, weights, slot), weight_scale) * (
+                observed[slot] == tree.high_class
+            )
+    total, bases, amounts = lane_sum(total), lane_sum(bases), lane_sum(amounts)
     if lane() == 0:
-        add(sums, WEIGHT, weights)
+        add(sums, WEIGHT, total)
         add(sums, BASE, bases)
         add(sums, AMOUNT, amounts)
 
@@ -133,20 +148,32 @@ def class_loss(work: Work, tree: Record, truth: int, predicted: int) -> float:
 
 
 @inline_rule
-def log_of_value(work: Work, value: float) -> float:
-    return log(value) if work.method == RATE and value > 0 else 0.0
+def _log_rate(rate: float) -> float:
+    return log(rate) if rate > 0 else 0.0  # a rate of 0 has no events to multiply this
 
 
 @inline_rule
-def row_loss(work: Work, tree: Record, response: Array, row: int, value: float, log_value: float) -> float:
-    """The loss of a row of weight 1 in a node of the given value."""
-    observed = response[3 * row if work.method == RATE else row]
+def _squared_error(observed: float, mean: float) -> float:
+    return (observed - mean) * (observed - mean)
+
+
+@inline_rule
+def _deviance(count: float, exposure: float, own_log_rate: float, rate: float, log_rate: float) -> float:
+    return 2 * max(product(count, own_log_rate - log_rate) + (product(rate, exposure) - count), 0.0)
+
+
+@rule
+def row_loss(work: Work, node: int, slot: int) -> float:
+    """The weighted loss of a row under the value of its concluded node."""
+    value, observed, loss = work.nodes[node].value, values_of(work, node, OBSERVED)[slot], 0.0
     if work.method == ANOVA:
-        return (observed - value) * (observed - value)
-    if work.method == RATE:
-        surprise = product(observed, response[3 * row + 2] - log_value)
-        return 2 * max(surprise + (product(value, response[3 * row + 1]) - observed), 0.0)
-    return class_loss(work, tree, int(observed), int(value)) if work.method == CLASS else 0.0
+        loss = _squared_error(observed, value)
+    elif work.method == RATE:
+        exposure, own_log_rate = values_of(work, node, EXPOSURE)[slot], values_of(work, node, LOG_RATE)[slot]
+        loss = _deviance(observed, exposure, own_log_rate, value, _log_rate(value))
+    elif work.method == CLASS:
+        loss = class_loss(work, tree_of(work, node), int(observed), int(value))
+    return weight_at(work, values_of(work, node, ROW_WEIGHT), slot) * loss
 
 
 @inline_rule
@@ -158,55 +185,59 @@ def has_room_to_split(work: Work, node: int) -> bool:
 
 @rule
 def _encode_classes(work: Work, node: int, start: int, stop: int) -> None:
-    tree, rows, stats = tree_of(work, node), rows_of(work, node), stats_of(work, node)
-    response, altered = work.responses[tree.response :], work.numbers[tree.costs + work.n_variables + work.n_totals :]
+    tree, stats = tree_of(work, node), stats_of(work, node)
+    observed, weights = values_of(work, node, OBSERVED), values_of(work, node, ROW_WEIGHT)
+    altered = work.numbers[tree.costs + work.n_variables + work.n_totals :]
     high_class, by_class, step = tree.high_class, tree.channels > 1, tree.class_mask + 1
     scale = scales_of(work, node)[1] / step  # bases are multiples of `step`, which leaves room for the class
     for slot in range(start + lane(), stop, n_lanes()):
-        row = rows[slot]
-        observed = int(response[row])
-        weight = 1.0 if work.even else weight_of(work, tree, row) * altered[observed]
-        stats[slot] = fixed_weight(weight, scale) * step + (observed if by_class else observed == high_class)
+        code = int(observed[slot])
+        weight = 1.0 if work.even else weights[slot] * altered[code]
+        stats[slot] = fixed_weight(weight, scale) * step + (code if by_class else code == high_class)
 
 
 @rule
 def _encode_numbers(work: Work, node: int, start: int, stop: int) -> None:
-    tree, rows, stats = tree_of(work, node), rows_of(work, node), stats_of(work, node)
-    response = work.responses[tree.response :]
+    stats, observed, weights = (
+        stats_of(work, node),
+        values_of(work, node, OBSERVED),
+        values_of(work, node, ROW_WEIGHT),
+    )
     _, base_scale, amount_scale, lowest, spread = scales_of(work, node)
     value, risk_scale = estimate(work, node)
-    log_value = log_of_value(work, value)
-    # A centre near the mean, with few enough bits that whole responses stay exact.
-    grid = scale_for(spread) / 2**40
-    centre = lowest + int((value - lowest) * grid) / grid if work.method == ANOVA else 0.0
     coarse = fine = 0
-    for slot in range(start + lane(), stop, n_lanes()):
-        row = rows[slot]
-        weight = weight_of(work, tree, row)
-        if work.method == RATE:
-            base = fixed_weight(weight * response[3 * row + 1], base_scale)
-            amount = fixed_weight(weight * response[3 * row], amount_scale)
-        else:
-            base = fixed_weight(weight, base_scale)
-            amount = int(weight * (response[row] - centre) * amount_scale) if work.method == ANOVA else 0
-        terms = widen(weight * row_loss(work, tree, response, row, value, log_value), risk_scale)
-        coarse, fine = coarse + terms[0], fine + terms[1]
-        if work.even:
-            stats[slot] = amount
-        else:
-            stats[2 * slot], stats[2 * slot + 1] = amount, base
+    if work.method == RATE:
+        exposures, log_rates, log_value = (
+            values_of(work, node, EXPOSURE),
+            values_of(work, node, LOG_RATE),
+            _log_rate(value),
+        )
+        for slot in range(start + lane(), stop, n_lanes()):
+            weight, count, exposure = weights[slot], observed[slot], exposures[slot]
+            terms = widen(weight * _deviance(count, exposure, log_rates[slot], value, log_value), risk_scale)
+            coarse, fine = coarse + terms[0], fine + terms[1]
+            stats[2 * slot] = fixed_weight(weight * count, amount_scale)
+            stats[2 * slot + 1] = fixed_weight(weight * exposure, base_scale)
+    else:
+        # A centre near the mean, with few enough bits that whole responses stay exact.
+        grid = scale_for(spread) / 2**40
+        centre = lowest + int((value - lowest) * grid) / grid
+        for slot in range(start + lane(), stop, n_lanes()):
+            weight = weight_at(work, weights, slot)
+            terms = widen(weight * _squared_error(observed[slot], value), risk_scale)
+            coarse, fine = coarse + terms[0], fine + terms[1]
+            amount = int(weight * (observed[slot] - centre) * amount_scale)
+            if work.even:
+                stats[slot] = amount
+            else:
+                stats[2 * slot], stats[2 * slot + 1] = amount, fixed_weight(weight, base_scale)
     add_wide(sums_of(work, node), RISK, coarse, fine)
 
 
 @inline_rule
 def encode_rows(work: Work, node: int, start: int, stop: int) -> None:
     """Sum the risk of a mean or a rate, and write what each row adds to the split search."""
-    if work.method != CLASS:
+    if work.method in (ANOVA, RATE):
         _encode_numbers(work, node, start, stop)
-    elif has_room_to_split(work, node):
+    elif work.method == CLASS and has_room_to_split(work, node):
         _encode_classes(work, node, start, stop)
-    if not work.single and has_room_to_split(work, node):
-        tree, rows, copies = tree_of(work, node), rows_of(work, node), work.copies[first_slot(work, node) :]
-        for slot in range(start + lane(), stop, n_lanes()):
-            row = rows[slot]
-            copies[slot] = copies_of(work, tree, row) if weight_of(work, tree, row) > 0 else 0

@@ -23,7 +23,7 @@ from ..records import (
 from ..work import Work
 from .arithmetic import TOLERANCE, best_of_lanes, rounded
 from .lanes import claim, lane, n_lanes, product, sync_lanes
-from .windows import buckets_of, entries_of, first_slot, sums_of, tree_of, value_at
+from .windows import buckets_of, copies_of, entries_of, sums_of, tree_of, value_at
 
 _LEAST_ADJ = 1e-10
 
@@ -69,8 +69,8 @@ def _write_split(work: Work, node: int, variable: int, split: Record, for_surrog
         return
     above = candidate.position
     if not (for_surrogate or work.single):  # rows of weight 0 have no say in the cut
-        entries, copies = entries_of(work, node, variable), work.copies[first_slot(work, node) :]
-        while copies[entries[above] & SLOT] == 0:
+        entries, copies = entries_of(work, node, variable), copies_of(work, node)
+        while copies[entries[above] & SLOT] < 0:
             above += 1
     cut = _between(
         value_at(work, node, variable, candidate.position - 1), value_at(work, node, variable, above)

@@ -24,7 +24,7 @@ def sums_of(work: Work, node: int) -> Array:
 @inline_rule
 def first_slot(work: Work, node: int) -> int:
     """Where the slots of the node's tree start in the arrays by tree x slot."""
-    return work.fronts[node].tree * work.n_rows
+    return work.fronts[node].tree * (work.n_rows + 1)
 
 
 @inline_rule
@@ -33,14 +33,35 @@ def stats_of(work: Work, node: int) -> Array:
 
 
 @inline_rule
-def rows_at(work: Work, node: int, depth: int) -> Array:
-    """The row in each slot of the node's tree, at a depth."""
-    return work.rows[(depth & 1) * work.n_trees * work.n_rows + first_slot(work, node) :]
+def layer_of(work: Work, node: int, below: int) -> int:
+    """`first_slot` in the arrays that move with the rows, for the node's own depth or one `below` it."""
+    return ((work.nodes[node].depth + below) & 1) * work.n_trees * (work.n_rows + 1) + first_slot(work, node)
 
 
 @inline_rule
 def rows_of(work: Work, node: int) -> Array:
-    return rows_at(work, node, work.nodes[node].depth + 0)
+    return work.rows[layer_of(work, node, 0) :]
+
+
+@inline_rule
+def copies_of(work: Work, node: int) -> Array:
+    return work.copies[layer_of(work, node, 0) :]
+
+
+@inline_rule
+def column_of(work: Work, column: int) -> Array:
+    return work.values[column * 2 * work.n_trees * (work.n_rows + 1) :]
+
+
+@inline_rule
+def values_of(work: Work, node: int, column: int) -> Array:
+    return column_of(work, column)[layer_of(work, node, 0) :]
+
+
+@inline_rule
+def weight_at(work: Work, weights: Array, slot: int) -> float:
+    """The weight of all copies of a row, given the node's ROW_WEIGHT values."""
+    return 1.0 if work.even else weights[slot]
 
 
 @inline_rule
@@ -66,21 +87,6 @@ def buckets_of(work: Work, node: int, variable: int) -> Array:
     return work.buckets[(front.buckets + before) * work.bucket_width :]
 
 
-@inline_rule
-def copies_of(work: Work, tree: Record, row: int) -> int:
-    """The multiplicity of a row that the tree holds."""
-    return 1 if work.single or tree.holdout else work.marks[tree.marks + row]
-
-
-@inline_rule
-def weight_of(work: Work, tree: Record, row: int) -> float:
-    """The weight of all copies of a row that the tree holds."""
-    if work.even:
-        return 1.0
-    copies = float(copies_of(work, tree, row))
-    return copies if tree.weights < 0 else copies * work.weights[tree.weights + row]
-
-
 class Segment(NamedTuple):
     """What a scan needs to know about one node and one variable."""
 
@@ -98,12 +104,12 @@ class Segment(NamedTuple):
 
 @inline_rule
 def segment_of(work: Work, node: int, variable: int, for_surrogate: bool) -> Segment:
-    front, tree, first = work.fronts[node], tree_of(work, node), first_slot(work, node)
+    front, tree = work.fronts[node], tree_of(work, node)
     return Segment(
         entries_of(work, node, variable),
         front.n_slots,
         stats_of(work, node),
-        work.copies[first:],
+        copies_of(work, node),
         work.single != 0,
         int(front.base_scale) if work.even else 0,
         AGREEMENT if for_surrogate else tree.family,
@@ -114,13 +120,19 @@ def segment_of(work: Work, node: int, variable: int, for_surrogate: bool) -> Seg
 
 
 @inline_rule
+def copies_decided(signed_weight: int) -> int:
+    """What one copy of a row adds to a surrogate's count."""
+    return (signed_weight != 0) + (signed_weight > 0) * (COUNT + 1)
+
+
+@inline_rule
 def sums_at(segment: Segment, entry: int) -> tuple[int, int, int]:
     """The count, base and amount of an entry. With several channels, its channel replaces the amount."""
     slot = entry & SLOT
-    count = 1 if segment.single else segment.copies[slot]
+    count = 1 if segment.single else max(segment.copies[slot], 0)
     if segment.family == AGREEMENT:
         amount = segment.stats[slot]
-        return count * ((amount != 0) + (amount > 0) * (COUNT + 1)), abs(amount), amount
+        return count * copies_decided(amount), abs(amount), amount
     if segment.class_mask:
         base, channel = segment.stats[slot] & ~segment.class_mask, segment.stats[slot] & segment.class_mask
         return count, base, channel if segment.channels > 1 else base * channel
