@@ -60,6 +60,7 @@ def main():
     models = [gputree.boosting(formula, table, device=device, **options) for device in ("cuda", "cpu")]
     np.testing.assert_array_equal(models[0].weights, models[1].weights)
     assert launched == set(warp.KERNELS)
+    print("equal")
 
 
 if __name__ == "__main__":

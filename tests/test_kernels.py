@@ -14,36 +14,33 @@ import pytest
 from gputree_kernels.cpu.sorting import sort_columns
 from gputree_kernels.heldout import logarithms
 from gputree_kernels.records import ENTROPY, MISSING, SAME, SLOT, SQUARES, TWO_CLASS_ENTROPY
-from gputree_kernels.rules.gains import single_bound, single_gain
+from gputree_kernels.rules.gains import MARGIN, single_bound, single_gain
 
 ROOT = Path(__file__).parent.parent
 needs_toolchain = pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="needs a CUDA extra")
 
 
+def run_script(name, **variables):
+    """Each of these scripts changes how Numba sees CUDA, so it gets a process of its own."""
+    paths = os.pathsep.join(str(ROOT / folder) for folder in ("", "kernels"))
+    environment = os.environ | {"PYTHONPATH": paths, **variables}
+    result = subprocess.run(
+        [sys.executable, ROOT / "tests" / name], env=environment, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout.split()
+
+
 @needs_toolchain
-def test_every_kernel_compiles_to_ptx_with_integer_atomics_only():
-    from numba import cuda, int64
-
-    from gputree_kernels.cuda import partition, passes, rows, search, warp
-
-    assert {module.__name__ for module in (partition, passes, rows, search)} == {
-        kernel.py_func.__module__ for kernel in warp.KERNELS
-    }
-    for kernel in warp.KERNELS:
-        signature = (int64,) * kernel.py_func.__code__.co_argcount
-        ptx, _ = cuda.compile_ptx(kernel.py_func, signature, cc=(9, 0))
-        assert ".target sm_90" in ptx
-        assert ".entry" in ptx
-        assert not re.search(r"\b(atom|red)\.\S*f(32|64)", ptx)
+def test_every_kernel_compiles_to_ptx():
+    sources = [path.read_text() for path in (ROOT / "kernels" / "gputree_kernels" / "cuda").glob("*.py")]
+    declared = re.findall(r"^@kernel\ndef (\w+)", "\n".join(sources), re.MULTILINE)
+    assert sorted(run_script("compiled_cuda.py")) == sorted(declared)
 
 
 @needs_toolchain
 def test_kernels_under_the_simulator_give_the_cpus_results():
-    paths = os.pathsep.join(str(ROOT / folder) for folder in ("", "kernels"))
-    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "1", "PYTHONPATH": paths}
-    script = ROOT / "tests" / "simulated_cuda.py"
-    result = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    assert run_script("simulated_cuda.py", NUMBA_ENABLE_CUDASIM="1") == ["equal"]
 
 
 def test_our_logarithm_is_within_two_units_of_the_last_place():
@@ -56,26 +53,20 @@ def test_our_logarithm_is_within_two_units_of_the_last_place():
     np.testing.assert_array_max_ulp(results, np.array([math.log(value) for value in values]), 2)
 
 
-@pytest.mark.parametrize(
-    ("family", "is_class"), [(SQUARES, False), (SQUARES, True), (ENTROPY, False), (TWO_CLASS_ENTROPY, True)]
-)
-def test_no_cut_of_a_run_gains_more_than_its_bound(family, is_class):
+@pytest.mark.parametrize("family", [SQUARES, ENTROPY, TWO_CLASS_ENTROPY])
+def test_a_bound_is_never_under_the_gain_and_is_close_for_small_gains(family):
     rng = np.random.default_rng(family)
-    for _ in range(150):
-        bases = rng.integers(1, 50, 30) * 2**20
-        if is_class:
-            amounts = bases * (rng.random(30) < rng.random())
-        else:
-            amounts = rng.integers(-99 if family == SQUARES else 0, 99, 30) * (rng.random(30) < 0.7) * 2**20
-        lows, sums = np.cumsum(bases).tolist(), np.cumsum(amounts).tolist()
-        first = int(rng.integers(0, 22))
-        run = range(first, first + int(rng.integers(1, 8)))
-        inside = [sums[cut] for cut in run]
-        bound = single_bound(
-            family, is_class, min(inside), max(inside), sums[-1], lows[first], lows[run[-1]], lows[-1]
+    for _ in range(500):
+        low, high = (int(size) for size in 10 ** rng.uniform(2, 17, 2))
+        share, spread = rng.uniform(0.05, 0.45), rng.choice([1, 0.05])
+        amount, rest = (
+            int(size * share * (1 + spread * rng.choice([-1, rng.uniform(-1, 1)]))) for size in (low, high)
         )
-        gains = [single_gain(family, sums[cut], sums[-1], lows[cut], lows[-1], 0.0)[0] for cut in run]
-        assert max(gains) <= bound * (1 + 1e-10) + 1e-4
+        if amount + rest:
+            bound = single_bound(family, *map(float, (amount, rest, low, high)))
+            gain, _ = single_gain(family, amount, amount + rest, low, low + high, 0.0)
+            assert gain * MARGIN <= bound
+            assert spread == 1 or bound <= gain * 1.01 + 1e-14 * (low + high)
 
 
 def test_sorting_separates_values_that_share_their_leading_bits():

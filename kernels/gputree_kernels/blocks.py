@@ -45,6 +45,8 @@ class Block:
         fields = {name: kind for name, kind in vars(cls).items() if isinstance(kind, types.Type)}
         cls._places = {name: place for place, name in enumerate(fields)}
         cls._type = _Struct(cls.__name__, fields)
+        for name in fields:  # in Python too, a field that was never bound is 0
+            setattr(cls, name, 0)
 
     def __init__(self, **fields: Any) -> None:
         self.words = np.zeros(len(self._places), np.int64)

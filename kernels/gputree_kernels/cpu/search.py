@@ -57,12 +57,18 @@ from .vectors import (
     where,
 )
 
-SCRATCH_WORDS = 2**16  # of each thread; a shortlist that fills half of it is worked off early
+_SHORTLIST_WORDS = 2**15  # a list that fills these is worked off early
 
 _AHEAD_WORDS = 2 * AHEAD
 
 # Columns of a shortlisted group. Its sums are a base, then the amount of each channel.
 _BOUND, _START, _CUTS, _SUMS = range(4)
+
+
+def scratch_words(n_rows: int, channels: int) -> int:
+    """What a thread needs: a shortlist, and a few more sets of sums."""
+    width = LEVEL_AMOUNTS + channels
+    return min(n_rows // WIDTH * width, _SHORTLIST_WORDS) + 4 * width
 
 
 @inline_host
@@ -206,7 +212,7 @@ def _shortlist_single(
         0,
     )
     first, ahead = start, stack_words(_AHEAD_WORDS)
-    while start < stop and size < SCRATCH_WORDS // 2:
+    while start < stop and size < _SHORTLIST_WORDS:
         cuts, bases, amounts = _read_group(segment, first, start, stop, ahead)
         (lows, next_low), through = _bases_before(segment, bases, low), running(amounts) + amount
         if cuts:
@@ -237,7 +243,7 @@ def _shortlist_classes(
     """`_shortlist_single` for several channels."""
     family, size = segment.family, 0
     first, ahead = start, stack_words(_AHEAD_WORDS)
-    while start < stop and size < SCRATCH_WORDS // 2:
+    while start < stop and size < _SHORTLIST_WORDS:
         cuts, bases, classes = _read_group(segment, first, start, stop, ahead)
         group = shortlist[size + _SUMS :]
         group[0] = sums[0]

@@ -80,7 +80,7 @@ def sign_weights(work: Work, node: int, start: int, stop: int) -> None:
     weights = values_of(work, node, ROW_WEIGHT)
     scale, weight, lead = work.fronts[node].weight_scale, 0, 0
     for slot in range(start + lane(), stop, n_lanes()):
-        signed = directions[slot] * fixed_weight(weight_at(work, weights, slot), scale)
+        signed = int(directions[slot]) * fixed_weight(weight_at(work, weights, slot), scale)
         stats[slot] = signed
         weight, lead = weight + abs(signed), lead + signed
     weight, lead = lane_sum(weight), lane_sum(lead)
@@ -141,7 +141,7 @@ def renumber_rows(work: Work, node: int, start: int, stop: int) -> None:
     left, right = from_first_lane(left), from_first_lane(right)
     for stride_start in range(start, stop, n_lanes()):
         slot = stride_start + lane()
-        direction = directions[slot] if slot < stop else NOWHERE
+        direction = int(directions[slot]) if slot < stop else NOWHERE
         left_before, n_left = lane_rank(direction == LEFT)
         right_before, n_right = lane_rank(direction == RIGHT)
         if slot < stop:  # by masks rather than branches, since directions cannot be predicted
