@@ -14,7 +14,7 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     if not isinstance(value, Real) or isinstance(value, bool):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not (-math.inf < value and low <= value <= high and value < math.inf):  # type: ignore[operator]
-        limits = f"from {low:g} to {high:g}" if high < math.inf else f"at least {low:g}"
+        limits = f"from {low:,.15g} to {high:,.15g}" if high < math.inf else f"at least {low:,.15g}"
         raise ValueError(f"{name} must be {limits if low > -math.inf else 'finite'}, not {value}")
     return float(value)
 

@@ -8,7 +8,11 @@ MAX_LEVELS = 100_000
 MAX_CLASSES = 1_000
 MAX_FORMULA_LENGTH = 1_000_000
 MAX_FORMULA_NESTING = 50
+# In one term. It bounds the recursion of everything that walks an expression.
+MAX_FORMULA_OPERATORS = 100
+MAX_TREES = 1_000_000
 MAX_GRID_CELLS = 1_000_000
 MAX_MODEL_BYTES = 8 * 2**30
+MAX_PLOTTED_LEAVES = 256
 # Risks are sums of weight times squared response, which must stay finite.
 MAX_MAGNITUDE = 1e90

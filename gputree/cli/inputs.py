@@ -8,7 +8,7 @@ import pandas as pd
 
 from gputree.cli.options import READING
 from gputree.cli.outputs import note
-from gputree.data.design import _choose_terms
+from gputree.data.design import choose_terms
 from gputree.data.files import ReadOptions, read_table
 from gputree.data.formula import Term, parse_formula
 from gputree.data.schema import Schema
@@ -33,7 +33,7 @@ def read_training(path: str, formula: str, keywords: dict[str, Any], flags: Read
     response, terms = parse_formula(formula)
     reserved = [keywords[name] for name in _COLUMN_OPTIONS if isinstance(keywords.get(name), str)]
     names = dict.fromkeys([*response.columns, *reserved, *_mentioned(terms), _OTHERS], ())
-    predictors, offsets = _choose_terms(terms, response, as_table(names), reserved)
+    predictors, offsets = choose_terms(terms, response, as_table(names), reserved)
     used = {*reserved, *(name for term in (response, *predictors, *offsets) for name in term.columns)}
     table = read_table(
         path,

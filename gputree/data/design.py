@@ -28,7 +28,7 @@ from gputree.data.schema import Schema, Variable
 from gputree.data.tables import Table, as_table, check_order, check_vector, row_name
 from gputree.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS, MAX_MAGNITUDE
 
-__all__ = ["Design", "Response", "check_subset", "check_weights", "prepare"]
+__all__ = ["Design", "Response", "check_subset", "check_weights", "choose_terms", "prepare"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +147,7 @@ def prepare(
     rates = kind in ("counts", "survival") or method == "poisson"
 
     reserved = [name for name in (weights, subset, *exclude) if isinstance(name, str)]
-    terms, offset_terms = _choose_terms(
+    terms, offset_terms = choose_terms(
         formula.terms if formula else [Term(True, None)], target, table, reserved
     )
     if offset_terms and kind == "factor":
@@ -194,7 +194,7 @@ def _column_kind(found: Column) -> str:
     return "boolean" if types == {bool} else "number" if types and types <= {int, float} else "text"
 
 
-def _choose_terms(
+def choose_terms(
     terms: list[Term], response: Expression | None, table: Table, reserved: list[str]
 ) -> tuple[tuple[Expression, ...], tuple[Expression, ...]]:
     """The predictors in formula order, and the offsets."""

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from gputree.limits import MAX_FORMULA_LENGTH, MAX_FORMULA_NESTING
+from gputree.limits import MAX_FORMULA_LENGTH, MAX_FORMULA_NESTING, MAX_FORMULA_OPERATORS
 
 _NAME = r"(?:[A-Za-z_]|\.(?![0-9])|[^\s\x00-\x7f])(?:[A-Za-z0-9_.]|[^\s\x00-\x7f])*"
 _TOKEN = re.compile(
@@ -33,8 +33,6 @@ _FUNCTIONS = (
     "factor", "as.factor", "ordered", "as.ordered",
 )  # fmt: skip
 _RESPONSES = ("cbind", "Surv")
-# Bounds the recursion of everything that walks an expression.
-_MAX_OPERATORS = 2 * MAX_FORMULA_NESTING
 
 
 class Expression(NamedTuple):
@@ -183,9 +181,9 @@ def _expression(tokens: list[_Token], outermost: tuple[str, ...]) -> Expression:
         return column(tokens[0].text)
     if (
         sum(token.kind == token.text and token.kind not in (",", "(", ")") for token in tokens)
-        > _MAX_OPERATORS
+        > MAX_FORMULA_OPERATORS
     ):
-        raise ValueError(f"{_show(tokens)} in the formula has more than {_MAX_OPERATORS} operators")
+        raise ValueError(f"{_show(tokens)} in the formula has more than {MAX_FORMULA_OPERATORS} operators")
     # Python sees no user text: an atom becomes `_<position>`, and a parenthesis a call of `_`.
     words = []
     for at, (kind, text) in enumerate(tokens):

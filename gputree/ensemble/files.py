@@ -7,10 +7,10 @@ import numpy as np
 
 from gputree.ensemble.model import Ensemble
 from gputree.ensemble.samples import Given
-from gputree.ensemble.settings import COEFFICIENTS, MAX_TREES, OPTIONS, Settings
+from gputree.ensemble.settings import COEFFICIENTS, OPTIONS, Settings
 from gputree.ensemble.state import EnsembleState, Trace
 from gputree.ensemble.votes import Voters
-from gputree.limits import MAX_ROWS
+from gputree.limits import MAX_ROWS, MAX_TREES
 from gputree.tree.archive import FilePath
 from gputree.tree.files import Saved, write_model
 from gputree.tree.integrity import require
@@ -87,7 +87,7 @@ def _check_header(header: dict[str, Any], method: str) -> None:
     columns = header["columns"]
     require(
         "columns",
-        columns.keys() <= {"weights", "subset", "xval"},
+        columns.keys() <= {"weights", "subset", "xval", "groups"},
         *(type(name) is str for name in columns.values()),
     )
 

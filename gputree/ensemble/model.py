@@ -14,9 +14,9 @@ from gputree.engine.cluster import read_devices
 from gputree.engine.devices import Resources
 from gputree.ensemble import ordering, plots, prediction, samples, scoring
 from gputree.ensemble.growing import Job, Validation, tree_state
-from gputree.ensemble.settings import MAX_TREES
 from gputree.ensemble.state import EnsembleState
 from gputree.ensemble.votes import shares
+from gputree.limits import MAX_TREES
 from gputree.tree.model import Tree
 from gputree.tree.plots import plot_importance
 

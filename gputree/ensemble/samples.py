@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from gputree.data.design import Design
-from gputree.ensemble.settings import MAX_TREES
-from gputree.limits import MAX_ROWS
+from gputree.limits import MAX_ROWS, MAX_TREES
 from gputree_kernels.cpu.descent import fill_random
 
 
@@ -27,8 +26,10 @@ class Given:
 
 def read_samples(samples: Any, design: Design) -> Given:
     samples = samples.to_numpy() if hasattr(samples, "to_numpy") else samples
-    if isinstance(samples, str) or not hasattr(samples, "__len__") or not 0 < len(samples) <= MAX_TREES:
+    if isinstance(samples, str) or not hasattr(samples, "__len__") or not len(samples):
         raise TypeError("samples must hold a sequence of row positions for each tree")
+    if len(samples) > MAX_TREES:
+        raise ValueError(f"samples asks for {len(samples):,} trees; the limit is {MAX_TREES:,}")
     usable = np.zeros(design.n_input, bool)
     usable[design.rows[drawable(design)]] = True
     arrays = [np.asarray(sample) for sample in samples]

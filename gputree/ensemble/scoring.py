@@ -10,7 +10,7 @@ from gputree.data.design import Design, Response
 from gputree.data.schema import Schema
 from gputree.ensemble.votes import Poll, Voters, predict_at_sizes
 from gputree.notices import warn
-from gputree.tree.prediction import _RATE_NAMES
+from gputree.tree.prediction import RATE_NAMES
 from gputree_kernels.threads import stretches
 
 _VOTES_PER_PIECE = 2**22
@@ -98,7 +98,7 @@ def as_series(schema: Schema, values: np.ndarray, index: pd.Index) -> pd.Series:
     """Class codes as their labels; other values as they are."""
     shown = pd.Index(schema.classes).take(values) if schema.classes else values
     method = "exp" if schema.response_kind == "survival" else "poisson" if schema.rates else ""
-    return pd.Series(shown, index, shown.dtype, _RATE_NAMES.get(method, schema.response_name), copy=False)
+    return pd.Series(shown, index, shown.dtype, RATE_NAMES.get(method, schema.response_name), copy=False)
 
 
 def evaluate(schema: Schema, rows: Labelled, values: np.ndarray, row_losses: np.ndarray) -> Evaluation:

@@ -16,9 +16,9 @@ from gputree.data.design import Design
 from gputree.data.schema import Schema, Variable
 from gputree.engine.control import TREE_OPTIONS, Control, read_options
 from gputree.engine.folds import check_seed
+from gputree.limits import MAX_TREES
 from gputree.methods import Criterion, fit_criterion, method_name
 
-MAX_TREES = 1_000_000
 COEFFICIENTS = ("breiman", "freund", "zhu")
 OPTIONS = {
     "bagging": TREE_OPTIONS | {"mfinal", "seed"},

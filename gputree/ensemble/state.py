@@ -48,7 +48,7 @@ class EnsembleState:
     device: str
     n_dropped: int
     origin: Training | Trace
-    columns: dict[str, str] = field(default_factory=dict)  # those that `weights`, `subset` and `xval` named
+    columns: dict[str, str] = field(default_factory=dict)  # by the option that named each, such as `weights`
     given: Given | None = None
     validation: np.ndarray | None = None  # the error on the validation table at each size
     # After ordered pruning, for all the original trees from the best down: number, score, accuracy.

@@ -31,7 +31,7 @@ class Family(ABC):
     folds: Folds
     metric: Metric
     seed: int
-    given: dict[str, Any]  # `weights` and `subset` as they came, and as `xval` a column that holds folds
+    given: dict[str, Any]  # `weights` and `subset` as they came, and the columns of `xval` and `groups`
     groups: list[np.ndarray] = field(init=False)
     n_trees: np.ndarray = field(init=False)  # in a run of each group
 

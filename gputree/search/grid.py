@@ -77,9 +77,9 @@ def grid_search(
     kind = _FAMILIES[checks.choice("model", model, _FAMILIES)]
     cells, seed = read_cells(grid, options, kind.options), check_seed(seed)
     places = read_devices(device, threads, memory, progress, client)
-    given, columns = {"weights": weights, "subset": subset}, named(xval, groups)
-    design = prepare(formula, data, method=kind.method_name(method), exclude=columns, **given)
-    given = deepcopy(given) | {"xval": next(iter(columns), None)}
+    given, labels = {"weights": weights, "subset": subset}, {"xval": xval, "groups": groups}
+    design = prepare(formula, data, method=kind.method_name(method), exclude=named(*labels.values()), **given)
+    given = deepcopy(given) | {name: column for name, column in labels.items() if isinstance(column, str)}
     check_size = partial(_check_size, cells.count, len(design.rows))
     folds = read_folds(design, xval, repeats, stratify, groups, seed, check_size)
     criterion = fit_criterion(method, design, {}, design.weights)

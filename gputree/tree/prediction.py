@@ -18,7 +18,7 @@ from gputree.tree.state import State
 
 TYPES = ("class", "prob", "vector", "matrix", "node")
 RESIDUALS = ("usual", "pearson", "deviance")
-_RATE_NAMES = {"poisson": "rate", "exp": "relative_rate"}
+RATE_NAMES = {"poisson": "rate", "exp": "relative_rate"}
 _DEFAULT_FOLDS = 10
 
 
@@ -29,7 +29,7 @@ def predict(state: State, data: Any, kind: str | None) -> pd.Series | pd.DataFra
     if kind in ("class", "prob") and not is_class:
         raise ValueError(f"type={kind!r} needs a classification tree, but the method is {criterion.name!r}")
     ends, index = state.find_ends(data)
-    name = _RATE_NAMES.get(criterion.name, state.schema.response_name)
+    name = RATE_NAMES.get(criterion.name, state.schema.response_name)
     if kind == "node":
         return pd.Series(state.numbers[ends], index, name="node", copy=False)
     if kind == "class":
@@ -41,7 +41,7 @@ def predict(state: State, data: Any, kind: str | None) -> pd.Series | pd.DataFra
     values = state.trees.nodes["value"].astype(np.int64) + 1 if is_class else state.trees.nodes["value"]
     if kind == "vector":
         return pd.Series(values[ends], index, name=name, copy=False)
-    columns = {_RATE_NAMES.get(criterion.name, "yval"): values} | tables.own_columns(state)
+    columns = {RATE_NAMES.get(criterion.name, "yval"): values} | tables.own_columns(state)
     return pd.DataFrame({title: column[ends] for title, column in columns.items()}, index, copy=False)
 
 

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
 from gputree import checks
+from gputree.limits import MAX_PLOTTED_LEAVES
 from gputree.methods import Classes, Poisson
 from gputree.tree.plots import captions
 from gputree.tree.plots.canvas import LEADING, SIZE, Canvas, text_width
@@ -14,7 +15,7 @@ from gputree.tree.plots.layout import Layout, arrange
 from gputree.tree.plots.style import ACCENT, CONTRAST, INK, MUTED, PALETTE, colours, new_axes, plain
 from gputree.tree.state import State
 
-_USUAL_LEAVES, _MOST_LEAVES = 48, 256
+_USUAL_LEAVES = 48
 _ROOMY_LEAVES = 12  # more than these get narrow boxes, packed closely
 _PADDING = 5.0, 3.5
 _MARGIN = 8.0
@@ -94,9 +95,10 @@ def _choose_nodes(nodes: np.ndarray, maxdepth: int | None) -> tuple[np.ndarray, 
     if maxdepth is None:
         maxdepth = int(np.count_nonzero(n_leaves <= _USUAL_LEAVES)) - 1
     maxdepth = min(checks.whole("maxdepth", maxdepth, 0), len(n_leaves) - 1)
-    if n_leaves[maxdepth] > _MOST_LEAVES:
+    if n_leaves[maxdepth] > MAX_PLOTTED_LEAVES:
         raise ValueError(
-            f"maxdepth={maxdepth} would draw {n_leaves[maxdepth]:,} leaves, and the limit is {_MOST_LEAVES}"
+            f"maxdepth={maxdepth} would draw {n_leaves[maxdepth]:,} leaves, "
+            f"and the limit is {MAX_PLOTTED_LEAVES}"
         )
     shown = np.flatnonzero(depths <= maxdepth)
     children = np.searchsorted(shown, np.column_stack([nodes["left"][shown], nodes["right"][shown]]))
