@@ -272,6 +272,8 @@ class Reference:
             rows = np.flatnonzero(self.w)
             with np.errstate(invalid="ignore"):
                 thresholds = np.fmin.accumulate([10 * levels[0], *np.sqrt(levels[:-1] * levels[1:])])
+                if not self.root.children:  # a root is scored by the folds' roots
+                    thresholds[0] = np.finfo(float).max / 2
                 held_out = self.held_out(folds, thresholds)[rows]
                 losses = np.column_stack([self.model.held_out_loss(rows, values) for values in held_out.T])
                 w = self.w[rows]

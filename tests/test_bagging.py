@@ -183,6 +183,7 @@ def test_trees_spread_over_a_cluster_are_the_same():
             dashboard_address=None,
             host="127.0.0.1",
             protocol="tcp",
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # or its health page would take 8787
         ) as cluster,
         distributed.Client(cluster) as client,
     ):

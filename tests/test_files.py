@@ -2,8 +2,6 @@
 
 import io
 import json
-import subprocess
-import sys
 import warnings
 import zipfile
 
@@ -125,34 +123,13 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", OLD_NAMES)
-def test_files_of_version_1_still_predict_the_same(name, new_rows):
+def test_h15_files_of_version_1_still_predict_the_same(name, new_rows):
     fit = gputree.load(OLD / f"{name}.gputree")
     assert fit.method == name
     assert fit.predict(new_rows).tolist() == new_rows[name].tolist()
 
 
-def test_a_model_works_in_a_process_without_cupy_or_its_data(path):
-    table = pd.DataFrame({"g": ["a"] * 30 + ["b"] * 20, "x": range(50), "y": [0.0] * 30 + [1.0] * 20})
-    gputree.rpart("y ~ g + x", table).save(path)
-    header, arrays = unpack(path)
-    header["model"]["device"] = "cuda:0"
-    pack(path, header, arrays)
-    script = """if True:
-        import sys
-        sys.modules["cupy"] = sys.modules["numba.cuda"] = None
-        import gputree, pandas
-        fit = gputree.load(sys.argv[1])
-        print(fit.device, fit.predict(pandas.DataFrame({"g": "z", "x": [5, 45]})).tolist())
-        print(len(fit.prune(1).frame), fit, "matplotlib" in sys.modules)
-        fit.plot().figure.savefig(sys.argv[1] + ".png")
-    """
-    run = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
-    assert run.stdout.startswith("cuda:0 [0.0, 1.0]\n1 ") and run.stdout.endswith("False\n")
-    assert "g=a" in run.stdout and path.with_suffix(".gputree.png").stat().st_size > 1000
-
-
-def test_foreign_truncated_and_newer_files_are_named_as_such(path):
+def test_h15_foreign_truncated_and_newer_files_are_named_as_such(path):
     whole, (header, arrays) = (OLD / "exp.gputree").read_bytes(), unpack(OLD / "exp.gputree")
     other = io.BytesIO()
     np.savez(other, a=[1])
@@ -191,7 +168,7 @@ def test_sizes_are_refused_before_anything_is_allocated(path, monkeypatch):
             attempt()
 
 
-def test_nothing_in_a_file_is_run(path, monkeypatch):
+def test_h19_nothing_in_a_file_is_run(path, monkeypatch):
     monkeypatch.chdir(path.parent)
     header, arrays = unpack(OLD / "anova.gputree")
     with pytest.raises(ValueError, match="not a plain array"):

@@ -271,3 +271,12 @@ def test_an_infinite_deviance_spoils_only_its_own_cell():
         )
         assert np.isinf(search.table["mean"]).tolist() == [True, False]
         assert search.best() == search.best("min") == {"cp": 2}
+
+
+def test_an_ordered_level_that_only_the_held_out_fold_has_keeps_its_place():
+    x = np.array([1] * 30 + [3] * 20 + [4] * 2)
+    table, folds = pd.DataFrame({"x": x, "y": (x > 1) * 1.0}), np.array([*np.arange(50) % 2, 0, 0])
+    search = gputree.grid_search("y ~ ordered(x)", table, {"minsplit": [4]}, xval=folds)
+    declared = table.assign(x=pd.Categorical(x, ordered=True))
+    fit = gputree.rpart("y ~ x", declared[folds == 1], minsplit=4)
+    assert search.predictions(0)[1].tolist()[-2:] == fit.predict(declared[-2:]).tolist() == [1, 1]

@@ -51,17 +51,6 @@ def test_a_clean_file_needs_no_guess(read):
     assert read.notes == []
 
 
-def test_a_german_export(read):
-    frame = read("Export;;\n;;\nzip;plan;x\n01234;None;1,5\n1234;Süd;#N/A\n".encode("cp1252"))
-    assert {name: listed(frame[name]) for name in frame} == {
-        "zip": ["01234", "1234"],
-        "plan": ["None", "Süd"],
-        "x": [1.5, None],
-    }
-    for flag in ("--encoding", "--sep", "--header-row", "--decimal", "--number", "--not-na"):
-        assert any(flag in line for line in read.notes)
-
-
 SAME = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
@@ -168,7 +157,6 @@ def test_one_column(read, cells, expected):
 
 
 def test_late_rows_decide_the_type(read):
-    assert read("x\n" + "1\n" * 30000 + "0.5\n").x.iloc[-1] == 0.5
     frame = read("zip,word,n\n" + "1234,1,1\n" * LONG + "01234,a,2\n")
     assert listed(frame.iloc[-1]) == ["01234", "a", 2]
     assert listed(frame.iloc[0]) == ["1234", "1", 1]

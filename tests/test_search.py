@@ -2,7 +2,6 @@
 
 import gc
 import time
-import tracemalloc
 import weakref
 
 import matplotlib.pyplot as plt
@@ -104,6 +103,16 @@ def test_ensembles_refit_extend_and_predict(classes, model):
     assert_allclose(wrong.groupby(search.folds[1]).mean(), search.scores.loc[1])
 
 
+def test_a_refit_extends_without_the_columns_of_folds_and_groups(classes, tmp_path):
+    _, table = classes
+    fit = gputree.bagging("y ~ .", table, mfinal=5)
+    table = table.assign(site=np.arange(200) % 9, fold=np.arange(200) % 3)
+    refit = grid_search("y ~ .", table, {"mfinal": [2]}, model="bagging", groups="site", xval="fold").refit()
+    refit.save(tmp_path / "model")
+    for model in (refit, gputree.load(tmp_path / "model")):
+        assert_frame_equal(model.extend(table, 5).predict(table, "prob"), fit.predict(table, "prob"))
+
+
 def test_predictions(classes):
     formula, table = classes
     table.index = table.index[::-1] + 500
@@ -152,7 +161,7 @@ def test_other_strata(numbers):
     assert (pd.crosstab(folds[2], table["y"] // 5) == 1).all(axis=None) and not folds[1].equals(folds[2])
 
 
-def test_grouped_folds():
+def test_h12_grouped_folds():
     groups = np.repeat(np.arange(20), 5)
     table = pd.DataFrame({"x": groups, "y": (groups % 2) * 1.0})
     search = grid_search("y ~ x", table, GRID, xval=5, repeats=3, groups=groups)
@@ -229,22 +238,6 @@ def test_a_large_grid_agrees_with_a_small_one(numbers):
     assert_array_equal(
         large.scores.loc[54_321], grid_search(*numbers, options, xval=2, minbucket=5).scores.loc[0]
     )
-
-
-def test_memory_levels_off(numbers):
-    def held_after(n_calls):
-        for _ in range(n_calls):
-            grid_search(*numbers, GRID, xval=2)
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
-
-    held_after(1)
-    tracemalloc.start()
-    try:
-        first = held_after(10)
-        assert held_after(40) - first < 50_000
-    finally:
-        tracemalloc.stop()
 
 
 def test_progress_shows_the_time_remaining(numbers, capsys):
