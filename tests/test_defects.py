@@ -101,7 +101,8 @@ def test_small_gain_counts_beside_a_huge_one():
 
 
 def test_constant_response_is_not_split():
-    assert list(grow({"x": [1, 2, 3], "y": [0.1] * 3}).frame.index) == [1]
+    with pytest.warns(GputreeWarning, match="only a root"):
+        assert list(grow({"x": [1, 2, 3], "y": [0.1] * 3}).frame.index) == [1]
 
 
 @pytest.mark.parametrize("cp", [-1, 0])
@@ -128,7 +129,8 @@ def test_few_levels_with_three_classes_are_exact():
 
 
 def test_probabilities_with_light_classes():
-    fit = grow({"x": [1, 2, 3, 4], "y": list("aaab")}, weights=[0.25] * 4, minsplit=5)
+    with pytest.warns(GputreeWarning, match="only a root"):
+        fit = grow({"x": [1, 2, 3, 4], "y": list("aaab")}, weights=[0.25] * 4, minsplit=5)
     assert list(fit.predict(type="prob").iloc[0]) == approx([0.75, 0.25])
 
 
@@ -167,7 +169,8 @@ def test_ordered_level_at_the_cut_goes_low():
 
 
 def test_poisson_residuals():
-    fit = grow({"x": range(4), "y": [1, 3, 0, 4]}, method="poisson", minsplit=5)
+    with pytest.warns(GputreeWarning, match="only a root"):
+        fit = grow({"x": range(4), "y": [1, 3, 0, 4]}, method="poisson", minsplit=5)
     usual = np.array([-1, 1, -2, 2])
     deviance = 2 * (np.array([np.log(1 / 2), 3 * np.log(3 / 2), 0, 4 * np.log(2)]) - usual)
     assert list(fit.residuals()) == approx(usual)
@@ -211,9 +214,9 @@ def test_held_out_predictions_leave_the_thresholds_alone():
 
 
 def test_root_only_tree_has_a_true_xerror():
-    root, full = (
-        gputree.rpart("Species ~ .", load("iris"), cp=cp, xval=random_folds(0, 150)) for cp in (1, 0.01)
-    )
+    full = gputree.rpart("Species ~ .", load("iris"), xval=random_folds(0, 150))
+    with pytest.warns(GputreeWarning, match="only a root"):
+        root = gputree.rpart("Species ~ .", load("iris"), cp=1, xval=random_folds(0, 150))
     assert len(root.frame) == 1
     assert root.cptable["xerror"].iloc[0] >= 1
     assert list(root.cptable.iloc[0][["xerror", "xstd"]]) == approx(
