@@ -72,8 +72,8 @@ def read_table(
     raw = sys.stdin.buffer.read() if piped else Path(path).expanduser().read_bytes()
     try:
         frame = _read(_unzipped(raw), request)
-        for flag, names in (("--text", options.text), ("--number", options.number)):
-            if absent := [name for name in names if name not in frame.columns]:
+        for flag, flagged in (("--text", options.text), ("--number", options.number)):
+            if absent := [name for name in flagged if name not in frame.columns]:
                 raise ValueError(f"{flag} {absent[0]}: there is no such column")
     except ValueError as error:
         raise ValueError(f"{'standard input' if piped else path}: {error}") from error
