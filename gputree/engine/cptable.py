@@ -74,10 +74,10 @@ class SumsByPruning:
         self._sums = np.zeros((2 * len(cuts), n_terms))
 
     def place(self, trees: Trees, by_node: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The range of cuts at which each sum counts, a tree's cuts being scaled by its share of the weight."""
+        """The range of cuts at which each sum counts. A tree's cuts are scaled by its share of weight."""
         nodes, n_cuts = trees.nodes, len(self.cuts)
         sums = by_node.reshape(2 * len(nodes), -1)
-        used = sums.any(axis=1).nonzero()[0]
+        used = np.flatnonzero(sums.any(axis=1))
         owners, ends_there = used >> 1, used & 1
         shares = shares[np.searchsorted(trees.roots, owners, side="right") - 1]
         complexity, parents = nodes["complexity"], nodes["parent"][owners]

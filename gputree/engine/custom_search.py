@@ -3,7 +3,7 @@
 import numpy as np
 
 from gputree.methods.custom import Custom, as_given
-from gputree_kernels.records import LEFT, LEVEL_CODE, LEVEL_SIDE, MISSING, NOWHERE, RIGHT, SLOT
+from gputree_kernels.records import LEFT, LEVEL_POSITION, LEVEL_SIDE, MISSING, NOWHERE, RIGHT, SLOT
 from gputree_kernels.rules.arithmetic import TOLERANCE
 from gputree_kernels.rules.nodes import may_pay
 from gputree_kernels.rules.windows import buckets_of, entries_of, first_slot, rows_of, tree_of
@@ -75,7 +75,7 @@ class CustomSearch:
             candidate.position = np.searchsorted(values, x[best], side="right")
         else:
             buckets = buckets_of(work, node, variable)[: len(direction) * work.bucket_width]
-            buckets[LEVEL_CODE :: work.bucket_width] = direction
+            buckets[LEVEL_POSITION :: work.bucket_width] = positions[np.searchsorted(x, direction)]
             buckets[LEVEL_SIDE :: work.bucket_width] = np.where(
                 np.arange(len(direction)) <= best, LEFT, RIGHT
             )

@@ -1,4 +1,4 @@
-"""What an ensemble adds to a model file. docs/ensembles.md lists it."""
+"""What an ensemble adds to a model file. docs/file-format.md lists it."""
 
 import math
 from typing import Any

@@ -185,13 +185,20 @@ def atomic(operation: str, ordering: str) -> Any:
     return update
 
 
-@intrinsic(prefer_literal=True)
-def stack_words(_: Any, length: Any) -> Any:
-    """A constant number of int64 words that last until the calling CPU function returns."""
+def _stack_allocator(dtype: Any) -> Any:
+    """Return `f(length)`: an array of a constant length that lasts until the calling CPU function returns."""
+    pointer = array(dtype)
 
-    def lower(context: Any, builder: Any, sig: Any, _: Any) -> Any:
-        words = cgutils.alloca_once(builder, _WORD, size=length.literal_value)
-        words.align = 64  # a cache line, for vector loads
-        return builder.bitcast(words, context.get_value_type(sig.return_type))
+    @intrinsic(prefer_literal=True)
+    def allocate(_: Any, length: Any) -> Any:
+        def lower(context: Any, builder: Any, _: Any, __: Any) -> Any:
+            items = cgutils.alloca_once(builder, context.get_data_type(pointer.item), size=length.literal_value)
+            items.align = 64  # a cache line, for vector loads
+            return builder.bitcast(items, context.get_value_type(pointer))
 
-    return array(np.int64)(length), lower
+        return pointer(length), lower
+
+    return allocate
+
+
+stack_words, stack_int32 = _stack_allocator(np.int64), _stack_allocator(np.int32)

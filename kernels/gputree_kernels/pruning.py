@@ -48,6 +48,8 @@ def assess(
             gain, risk, n_splits = _join(
                 nodes, node, gains, from_bits(frame[_LEFT_RISK]), frame[_LEFT_SPLITS], risk, n_splits
             )
+            if abs(gain) * n_splits <= _UNDO_TOLERANCE * record.risk:  # only rounding sets it apart from 0
+                gain = 0.0
             gains[node], inner[node] = gain, gain > alpha + _UNDO_TOLERANCE * record.risk
             if not inner[node]:
                 risk, n_splits = record.risk, 0

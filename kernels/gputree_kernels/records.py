@@ -94,7 +94,8 @@ CANDIDATE = _record(f8="gain", i8="position low_side count total_base total_amou
 OBSERVED, ROW_WEIGHT, EXPOSURE, LOG_RATE = range(4)
 
 # Columns of a bucket, which holds the sums of one level of a factor. Amounts by channel follow.
-LEVEL_CODE, LEVEL_SIDE, LEVEL_ORDER, LEVEL_COUNT, LEVEL_BASE, LEVEL_AMOUNTS = range(6)
+# The position is that of any entry with the level.
+LEVEL_POSITION, LEVEL_SIDE, LEVEL_ORDER, LEVEL_COUNT, LEVEL_BASE, LEVEL_AMOUNTS = range(6)
 
 # `counters`: three totals; then, for each depth from the stems' on, three counts.
 N_NODES, N_SPLITS, N_SIDES = range(3)

@@ -25,7 +25,7 @@ from .vectors import AHEAD
 _ENTRIES_PER_PART = 2**17
 # The least work, in entries of lists or steps down a tree, that repays starting a thread.
 _ENTRIES_PER_THREAD = 2**14
-_STEPS_PER_THREAD = 2**17
+_STEPS_PER_THREAD = 2**16
 
 LevelSearch = Callable[[Work, range], None]
 
@@ -195,6 +195,10 @@ class CpuBackend(Backend):
         return [results[index] for index in range(len(parts))]
 
     def descend(self, descent: Descent) -> None:
+        n_nodes = len(descent.nodes)
+        if np.size(descent.hops) < passes.HOP_WORDS * n_nodes:
+            descent.bind(hops=np.empty(2 * passes.HOP_WORDS * n_nodes, np.int64))
+        passes.list_hops(descent.address, n_nodes)
         # Pieces are small enough to share out evenly, and to let an interrupt through.
         size = max(_STEPS_PER_THREAD // descent.n_trees // passes.GROUP, 1) * passes.GROUP
         address = descent.address

@@ -1,55 +1,91 @@
 """Sending rows down finished trees on the CPU, and the passes between rounds of boosting."""
 
+import math
+
 import numpy as np
 
-from ..blocks import Array, stack_words
-from ..compiling import entry, host
+from ..blocks import Array, stack_int32, stack_words
+from ..compiling import entry, host, inline_host
+from ..records import LEFT
+from ..rules.arithmetic import from_bits, to_bits
 from ..rules.boosting import Boost, draw_target, open_boost, scale_weights, tally_errors
-from ..rules.descent import Descent, arrive, open_descent, root_for, row_start
+from ..rules.descent import arrive, open_descent, root_for, row_start
 from ..rules.draws import subkey
 from ..rules.routing import step_down
+from .vectors import WIDTH, append, load, load_first
 
 # Rows go down a tree this many at a time, a level per turn, so that their loads overlap.
 GROUP = 256
-_SCRATCH = 3 * GROUP
+
+# A hop is an inner node's numeric split in three words: the cut, where the variable starts in x, and
+# the low and the high child in 32 bits each. A child that is a leaf is written as ~child.
+HOP_WORDS = 3
 
 
-@host
-def _descend(descent: Descent, start: int, stop: int, scratch: Array) -> None:
-    nodes, splits, sides, x, stride = (
-        descent.nodes,
-        descent.splits,
-        descent.sides,
-        descent.x,
-        descent.variable_stride,
-    )
-    starts, places, moving = scratch, scratch[GROUP:], scratch[2 * GROUP :]
+@inline_host
+def _marked(nodes: Array, node: int) -> int:
+    return node if nodes[node].left >= 0 else ~node
+
+
+@entry
+def list_hops(address: int, n_nodes: int) -> None:
+    descent = open_descent(address)
+    nodes = descent.nodes
+    for node in range(n_nodes):
+        record, hop = nodes[node], descent.hops[HOP_WORDS * node :]
+        if record.left >= 0:
+            split = descent.splits[record.first_split]
+            left, right = _marked(nodes, record.left + 0), _marked(nodes, record.right + 0)
+            low, high = (left, right) if split.low_side == LEFT else (right, left)
+            hop[0] = to_bits(split.cut if split.first_side < 0 else math.nan)
+            hop[1], hop[2] = split.variable * descent.variable_stride, low << 32 | high & (2**32 - 1)
+
+
+@entry
+def descend(address: int, start: int, stop: int) -> None:
+    descent, starts = open_descent(address), stack_words(GROUP)
+    nodes, hops, x = descent.nodes, descent.hops, descent.x
+    places, moving, latest = stack_int32(GROUP), stack_int32(GROUP), stack_int32(GROUP)
     for first in range(start, stop, GROUP):
         size = min(GROUP, stop - first)
         for member in range(size):
             starts[member] = row_start(descent, first + member)
         for tree in range(descent.n_trees):
-            n_moving = 0
             for member in range(size):
-                root = root_for(descent, tree, first + member)
-                places[member], moving[n_moving] = root, member
-                n_moving += nodes[root].left >= 0
+                places[member] = latest[member] = _marked(nodes, root_for(descent, tree, first + member))
+                moving[member] = member
+            n_moving = _drop_arrived(moving, latest, size)
             while n_moving:
-                n_left_moving = 0
                 for turn in range(n_moving):
                     member = moving[turn]
                     node = places[member]
-                    child = step_down(nodes, splits, sides, node, x, starts[member], stride)
-                    places[member], moving[n_left_moving] = child, member
-                    n_left_moving += (child != node) & (nodes[child].left >= 0)
-                n_moving = n_left_moving
+                    hop = hops[HOP_WORDS * node :]
+                    value, cut = x[starts[member] + hop[1]], from_bits(hop[0])
+                    place = hop[2] << 32 * (value >= cut) >> 32
+                    if math.isnan(value) or math.isnan(cut):  # a gap or a factor takes the whole rule
+                        child = step_down(
+                            nodes,
+                            descent.splits,
+                            descent.sides,
+                            node,
+                            x,
+                            starts[member],
+                            descent.variable_stride,
+                        )
+                        place = ~node if child == node else _marked(nodes, child)
+                    places[member] = latest[turn] = place
+                n_moving = _drop_arrived(moving, latest, n_moving)
             for member in range(size):
-                arrive(descent, tree, first + member, places[member])
+                arrive(descent, tree, first + member, ~places[member])
 
 
-@entry
-def descend(address: int, start: int, stop: int) -> None:
-    _descend(open_descent(address), start, stop, stack_words(_SCRATCH))
+@inline_host
+def _drop_arrived(moving: Array, latest: Array, n_moving: int) -> int:
+    n_kept = 0
+    for turn in range(0, n_moving, WIDTH):
+        places, live = load_first(latest[turn:], n_moving - turn)
+        n_kept += append(moving[n_kept:], load(moving[turn:]), live & ~(places < 0))
+    return n_kept
 
 
 @host

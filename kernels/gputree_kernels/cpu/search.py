@@ -17,8 +17,8 @@ from ..records import (
     LEFT_WEIGHT,
     LEVEL_AMOUNTS,
     LEVEL_BASE,
-    LEVEL_CODE,
     LEVEL_COUNT,
+    LEVEL_POSITION,
     MISSING,
     N_SEARCHED,
     RIGHT_WEIGHT,
@@ -26,7 +26,7 @@ from ..records import (
     SQUARES,
 )
 from ..rules.arithmetic import from_bits, to_bits
-from ..rules.factors import divide_levels
+from ..rules.factors import SETS_PER_LANE, SHARED_SETS, divide_levels
 from ..rules.gains import MARGIN, beats, cross_of, entropy_bound, gain_of, single_bound
 from ..rules.ranking import least_agreement
 from ..rules.windows import (
@@ -38,7 +38,6 @@ from ..rules.windows import (
     sums_at,
     sums_of,
     tree_of,
-    value_at,
 )
 from ..work import Work
 from .vectors import (
@@ -68,64 +67,38 @@ _BOUND, _START, _CUTS, _SUMS = range(4)
 def scratch_words(n_rows: int, channels: int) -> int:
     """What a thread needs: a shortlist, and a few more sets of sums."""
     width = LEVEL_AMOUNTS + channels
-    return min(n_rows // WIDTH * width, _SHORTLIST_WORDS) + 4 * width
+    return min(n_rows // WIDTH * width, _SHORTLIST_WORDS) + (SHARED_SETS + SETS_PER_LANE) * width
 
 
 @inline_host
-def _n_present(segment: Segment) -> int:
-    low, high = 0, segment.size
-    if not segment.entries[high - 1] & MISSING:
-        return high
-    while low < high:
-        middle = (low + high) >> 1
-        if segment.entries[middle] & MISSING:
-            high = middle
-        else:
-            low = middle + 1
-    return low
+def _add_entry(segment: Segment, entry: int, sums: Array, base: int, amount: int) -> tuple[int, int, int]:
+    """Add an entry to a base and an amount, or with several channels to `sums`. Also return its count."""
+    count, own_base, own_amount = sums_at(segment, entry)
+    if segment.channels == 1:
+        return count, base + own_base, amount + own_amount
+    sums[1 + own_amount] += own_base
+    return count, base + own_base, 0
 
 
-@host
-def _add_few(segment: Segment, start: int, stop: int, sums: Array) -> int:
-    """Add entries to a base and the amounts that follow it. Return their count."""
-    counts = bases = amounts = 0
+@inline_host
+def _add_entries(segment: Segment, start: int, stop: int, sums: Array) -> None:
+    """Add entries to a base and the amounts that follow it."""
+    base = amount = 0
     for position in range(start, stop):
-        count, base, amount = sums_at(segment, segment.entries[position])
-        counts, bases = counts + count, bases + base
-        if segment.channels == 1:
-            amounts += amount
-        else:
-            sums[1 + amount] += base
-    sums[0] += bases
-    sums[1] += amounts
-    return counts
+        _, base, amount = _add_entry(segment, segment.entries[position], sums, base, amount)
+    sums[0], sums[1] = sums[0] + base, sums[1] + amount
 
 
-@host
-def _add_many(segment: Segment, start: int, stop: int, sums: Array) -> int:
-    """`_add_few`, with the gathers in a loop of their own."""
-    if stop - start < WIDTH or not segment.single:
-        return _add_few(segment, start, stop, sums)
-    ahead, counts = stack_words(_AHEAD_WORDS), 0
-    for first in range(start, stop, AHEAD):
-        _read_ahead(segment, first, stop, ahead)
-        size, bases, amounts = min(stop - first, AHEAD), 0, 0
-        if segment.family == AGREEMENT:
-            for index in range(size):
-                counts, bases, amounts = (
-                    counts + copies_decided(ahead[index]),
-                    bases + abs(ahead[index]),
-                    amounts + ahead[index],
-                )
-        elif segment.channels == 1:
-            for index in range(size):
-                bases, amounts = bases + (segment.unit or ahead[AHEAD + index]), amounts + ahead[index]
-        else:
-            for index in range(size):
-                bases += ahead[AHEAD + index]
-                sums[1 + ahead[index]] += ahead[AHEAD + index]
-        sums[0], sums[1] = sums[0] + bases, sums[1] + amounts
-    return counts if segment.family == AGREEMENT else stop - start
+@inline_host
+def _add_missing(segment: Segment, sums: Array) -> tuple[int, int]:
+    """`_add_entries` for those with no value. Return where they start, and their count."""
+    position, counts, base, amount = segment.size, 0, 0, 0
+    while position and segment.entries[position - 1] & MISSING:
+        position -= 1
+        count, base, amount = _add_entry(segment, segment.entries[position], sums, base, amount)
+        counts += count
+    sums[0], sums[1] = sums[0] + base, sums[1] + amount
+    return position, counts
 
 
 @host
@@ -138,15 +111,10 @@ def total_window(work: Work, node: int) -> None:
     )
     for column in range(1 + segment.channels):
         sums[column] = 0
-    bases = amounts = 0
+    base = amount = 0
     for slot in range(start, start + segment.size):
-        _, base, amount = sums_at(segment, slot)
-        bases += base
-        if segment.channels == 1:
-            amounts += amount
-        else:
-            sums[1 + amount] += base
-    sums[0], sums[1] = bases, sums[1] + amounts
+        _, base, amount = _add_entry(segment, slot, sums, base, amount)
+    sums[0], sums[1] = base, sums[1] + amount
 
 
 @inline_host
@@ -302,7 +270,7 @@ def _work_off(
         position, cuts, sums = group[_START], group[_CUTS], group[_SUMS:]
         while cuts:
             skipped = trailing_zeros(cuts)
-            _add_few(segment, position, position + skipped, sums)
+            _add_entries(segment, position, position + skipped, sums)
             position, cuts = position + skipped, cuts >> skipped & ~1
             gain, side = gain_of(
                 segment.family, segment.channels, sums[1:], totals[1:], sums[0], totals[0], bar
@@ -317,17 +285,16 @@ def _work_off(
 def _search_numeric(
     work: Work, node: int, segment: Segment, bar: float, best: Record, scratch: Array
 ) -> None:
-    n_present, width, node_sums = _n_present(segment), 1 + segment.channels, sums_of(work, node)
+    width, node_sums = 1 + segment.channels, sums_of(work, node)
+    totals, sums, shortlist = scratch, scratch[width:], scratch[2 * width :]
+    for column in range(2 * width):
+        scratch[column] = 0
+    n_present, n_missing = _add_missing(segment, totals)
     start = _passing(segment, 0, 1, n_present)
     stop = n_present + 1 - _passing(segment, n_present - 1, -1, n_present)  # past the last cut
     if start >= stop or n_present == 0:
         return
-    totals, sums, shortlist = scratch, scratch[width:], scratch[2 * width :]
-    for column in range(2 * width):
-        scratch[column] = 0
-    best.count = node_sums[N_SEARCHED]
-    if n_present < segment.size:
-        best.count -= _add_many(segment, n_present, segment.size, totals)
+    best.count = node_sums[N_SEARCHED] - n_missing
     if segment.family == AGREEMENT:
         left, right = node_sums[LEFT_WEIGHT], node_sums[RIGHT_WEIGHT]
         totals[0], totals[1] = left + right - totals[0], left - right - totals[1]
@@ -336,7 +303,7 @@ def _search_numeric(
         for column in range(width):
             totals[column] = node_sums[BASE + column] - totals[column]
     best.total_base, best.total_amount = totals[0], totals[1]
-    _add_few(segment, 0, start, sums)
+    _add_entries(segment, 0, start, sums)
     while start < stop:
         if segment.channels == 1:
             start, size = _shortlist_single(segment, start, stop, totals, sums, bar, shortlist)
@@ -347,24 +314,32 @@ def _search_numeric(
 
 
 @host
-def _fill_buckets(work: Work, node: int, variable: int, segment: Segment) -> int:
+def _fill_buckets(work: Work, node: int, variable: int, segment: Segment, by_class: Array) -> int:
     """Write the running sums at the start of each level, and at the end. Return the number of levels."""
-    bucket, width, n_present = buckets_of(work, node, variable), work.bucket_width, _n_present(segment)
-    for column in range(width):
-        bucket[column] = 0
-    start = n_levels = 0
-    while start < n_present:
-        stop, run = start + 1, WIDTH
-        while run == WIDTH:  # lanes past the end read as 0, which starts a new value
-            run = trailing_zeros(~(load_first(segment.entries[stop:], n_present - stop)[0] < 0))
-            stop += run
-        bucket[LEVEL_CODE] = int(value_at(work, node, variable, start))
-        for column in range(LEVEL_COUNT, LEVEL_AMOUNTS + segment.channels):
-            bucket[width + column] = bucket[column]
-        bucket = bucket[width:]
-        bucket[LEVEL_COUNT] += _add_many(segment, start, stop, bucket[LEVEL_BASE:])
-        start, n_levels = stop, n_levels + 1
-    return n_levels
+    bucket, width, ahead = buckets_of(work, node, variable), work.bucket_width, stack_words(_AHEAD_WORDS)
+    for channel in range(segment.channels):
+        by_class[channel] = 0
+    position = n_levels = count = base = amount = 0
+    while True:
+        entry = segment.entries[position] if position < segment.size else MISSING
+        if entry >= 0:  # a new level, or the end
+            bucket[LEVEL_POSITION], bucket[LEVEL_COUNT], bucket[LEVEL_BASE] = position, count, base
+            bucket[LEVEL_AMOUNTS] = amount
+            for channel in range(segment.channels if segment.channels > 1 else 0):
+                bucket[LEVEL_AMOUNTS + channel] = by_class[channel]
+            if entry & MISSING:
+                return n_levels
+            bucket, n_levels = bucket[width:], n_levels + 1
+        index = position & (AHEAD - 1)
+        if index == 0:
+            _read_ahead(segment, position, segment.size, ahead)
+        copies = 1 if segment.single else max(segment.copies[entry & SLOT], 0)
+        own_base, own_amount = segment.unit or ahead[AHEAD + index], ahead[index]
+        if segment.family == AGREEMENT:
+            copies, own_base = copies * copies_decided(own_amount), abs(own_amount)
+        if segment.channels > 1:
+            by_class[own_amount] += own_base
+        position, count, base, amount = position + 1, count + copies, base + own_base, amount + own_amount
 
 
 @host
@@ -373,11 +348,13 @@ def search(work: Work, node: int, variable: int, for_surrogate: bool, scratch: A
     front, tree = work.fronts[node], tree_of(work, node)
     segment = segment_of(work, node, variable, for_surrogate)
     best, cost = work.candidates[front.candidates + variable], work.numbers[tree.costs + variable]
+    bar = max(front.floor, front.leader * cost)
     if work.variables[variable].n_levels:
-        divide_levels(work, node, variable, segment, _fill_buckets(work, node, variable, segment), scratch)
+        n_levels = _fill_buckets(work, node, variable, segment, scratch)
+        divide_levels(work, node, variable, segment, n_levels, bar, scratch)
     else:
         best.gain, best.position, best.exact = 0.0, 0, True
-        _search_numeric(work, node, segment, max(front.floor, front.leader * cost), best, scratch)
+        _search_numeric(work, node, segment, bar, best, scratch)
     # With no competitors to report, a variable matters only if it leads. Threads may overwrite each
     # other's leader, which is harmless: every value written is a gain that some variable has.
     if tree.maxcompete == 0 and not for_surrogate and best.gain > max(front.floor, front.leader * cost):

@@ -163,7 +163,8 @@ def gather(context: Any, builder: Any, given: Any, array: Any, indices: Any) -> 
 
 @_operation(lambda *_: types.int64)
 def append(context: Any, builder: Any, given: Any, array: Any, vector: Any, mask: Any) -> Any:
-    """Write the lanes in the mask to the start of an array, and return how many they are."""
+    """Write the 32-bit lanes in the mask to the start of an array, and return how many they are."""
+    assert vector.type.element == _I32  # LLVM 22 miscompiles the compression of wider vectors
     if "+avx512f" in context.codegen().magic_tuple()[2]:
         count, undefined = builder.ctpop(mask), ir.Constant(vector.type, ir.Undefined)
         packed = _call(

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..inputs import Batch, Table
 from ..records import N_COUNTERS, N_NODES, N_OPEN, N_TILES, PER_DEPTH
-from ..rules.factors import SHARED_SETS
+from ..rules.factors import SETS_PER_LANE, SHARED_SETS
 from ..workspace import Shape, Workspace
 from . import partition, rows, search
 from .warp import WARP
@@ -26,7 +26,11 @@ def words_per_tile(shape: Shape) -> dict[str, int]:
 
 def scratch_shape(backend: "CudaBackend", shape: Shape) -> tuple[int, int]:
     """The most warps that choose among tiles, and the words of scratch that each needs for factors."""
-    width = (SHARED_SETS + WARP) * shape.fields["bucket_width"] if shape.fields["n_factors"] else 0
+    width = (
+        (SHARED_SETS + SETS_PER_LANE * WARP) * shape.fields["bucket_width"]
+        if shape.fields["n_factors"]
+        else 0
+    )
     return backend.whole_grid(min(_SCRATCH_WORDS // max(width, 1), 2**16)), width
 
 

@@ -12,8 +12,8 @@ from ..records import (
     LEFT,
     LEVEL_AMOUNTS,
     LEVEL_BASE,
-    LEVEL_CODE,
     LEVEL_COUNT,
+    LEVEL_POSITION,
     MISSING,
     RIGHT,
     SAME,
@@ -23,7 +23,7 @@ from ..rules.factors import divide_levels
 from ..rules.gains import MARGIN, add_channel, beats, single_gain, sum_channels
 from ..rules.lanes import add, lane, lane_bits, lane_max, lane_rank, lane_scan, lane_sum, n_lanes, sync_lanes
 from ..rules.ranking import choose_splits, choose_surrogates, least_agreement
-from ..rules.windows import COUNT, Segment, buckets_of, segment_of, sums_at, sums_of, value_at
+from ..rules.windows import COUNT, Segment, buckets_of, segment_of, sums_at, sums_of
 from ..work import Work, open_work
 from .tiles import column_start, find_tile, sum_over, tiles_in
 from .warp import arrives_last, device, kernel, n_warps, warp_index
@@ -157,7 +157,7 @@ def search_tiles(address: int, depth: int, for_surrogate: int) -> None:
             bucket = buckets_of(work, node, variable)[(n_values + values_before) * work.bucket_width :]
             n_values += new_values
             if fills:
-                bucket[LEVEL_CODE] = int(value_at(work, node, variable, position))
+                bucket[LEVEL_POSITION] = position
                 bucket[LEVEL_COUNT], bucket[LEVEL_BASE] = low_count, low
         gain, side = 0.0, RIGHT
         if segment.channels == 1:
@@ -222,7 +222,8 @@ def _choose_levels(work: Work, node: int, variable: int, for_surrogate: int) -> 
     for column in range(_COUNTS + lane(), AMOUNTS + segment.channels, n_lanes()):
         totals[column] = _sums_until(work, node, variable, column, -1)
     sync_lanes()
-    divide_levels(work, node, variable, segment, n_values, work.scratch[warp_index() * work.scratch_width :])
+    scratch = work.scratch[warp_index() * work.scratch_width :]
+    divide_levels(work, node, variable, segment, n_values, work.fronts[node].floor, scratch)
 
 
 @kernel

@@ -12,6 +12,7 @@ class Descent(Block):
     nodes = array(NODE)
     splits = array(SPLIT)
     sides = array(np.int8)
+    hops = array(np.int64)  # CPU only: the nodes again, laid out for speed
     roots = array(np.int64)
     n_trees = integer()
     paired = integer()  # whether each row has a root of its own instead; then n_trees is 1

@@ -13,20 +13,21 @@ from ..records import (
     LEFT,
     LEVEL_AMOUNTS,
     LEVEL_BASE,
-    LEVEL_CODE,
     LEVEL_COUNT,
     LEVEL_ORDER,
+    LEVEL_POSITION,
     LEVEL_SIDE,
     RIGHT,
+    SQUARES,
 )
 from ..work import Work
 from .arithmetic import TOLERANCE, best_of_lanes, from_bits, rounded, sort_strided, to_bits
-from .gains import gain_of
+from .gains import MARGIN, beats, gain_of
 from .lanes import from_first_lane, lane, n_lanes, product, sync_lanes
 from .windows import COUNT, Segment, buckets_of, tree_of
 
-# A set of levels has the layout of a bucket. Scratch holds SHARED_SETS of them, then one per lane.
-SHARED_SETS = 3
+# A set of levels has the layout of a bucket. Scratch holds SHARED_SETS of them, then each lane's.
+SHARED_SETS, SETS_PER_LANE = 3, 2
 _LEVELS = 2**17  # a sort key ends in the number of its bucket
 _OUTSIDE, _INSIDE = -1, 1
 _POWER_STEPS = 40
@@ -65,7 +66,7 @@ def _separate(buckets: Array, width: int, n_runs: int, channels: int, totals: Ar
     for run in range(n_runs):
         before, bucket = buckets[run * width :], buckets[n_levels * width :]
         if before[width + LEVEL_COUNT] != before[LEVEL_COUNT]:
-            bucket[LEVEL_CODE], bucket[LEVEL_SIDE] = before[LEVEL_CODE], _OUTSIDE
+            bucket[LEVEL_POSITION], bucket[LEVEL_SIDE] = before[LEVEL_POSITION], _OUTSIDE
             for column in range(LEVEL_COUNT, LEVEL_AMOUNTS + channels):
                 bucket[column] = before[width + column] - before[column]
             n_levels += 1
@@ -130,33 +131,115 @@ def _choose_prefix(work: Work, segment: Segment, buckets: Array, n_levels: int, 
     members, best, best_size = scratch[SHARED_SETS * width :], 0.0, 0
     _clear(members, channels)
     for rank in range(n_levels - 1):
-        _move(members, buckets[(order[rank * width] & (_LEVELS - 1)) * width :], _INSIDE, channels)
+        _move(members, buckets[_level_at(buckets, width, rank) * width :], _INSIDE, channels)
         gain, _ = _gain_of_set(segment, members, totals, best)
         if rounded(gain) > rounded(best):
             best, best_size = gain, rank + 1
     for rank in range(best_size):
-        buckets[(order[rank * width] & (_LEVELS - 1)) * width + LEVEL_SIDE] = _INSIDE
+        buckets[_level_at(buckets, width, rank) * width + LEVEL_SIDE] = _INSIDE
+
+
+@inline_rule
+def _departure(segment: Segment, members: Array, totals: Array) -> float:
+    """At least what a set adds to the gain of any partition in which it is one of the parts."""
+    if members[LEVEL_BASE] == 0:
+        return 0.0
+    share, departure = members[LEVEL_BASE] / totals[LEVEL_BASE], 0.0
+    for column in range(LEVEL_AMOUNTS, LEVEL_AMOUNTS + segment.channels):
+        expected = share * totals[column]
+        excess = members[column] - expected
+        if segment.family == SQUARES:
+            departure += excess * excess
+        elif expected > 0:  # by the inequality of `entropy_bound`
+            departure += excess * excess * (3 * expected + excess) / (expected * (6 * expected + 4 * excess))
+    return departure / members[LEVEL_BASE] if segment.family == SQUARES else departure
+
+
+@inline_rule
+def _level_at(buckets: Array, width: int, rank: int) -> int:
+    return buckets[rank * width + LEVEL_ORDER] & (_LEVELS - 1)
 
 
 @rule
-def _choose_subset(segment: Segment, buckets: Array, width: int, n_levels: int, scratch: Array) -> None:
-    """Try every subset in Gray order, a stretch per lane, and mark the first best."""
-    totals, members, channels = scratch, scratch[(SHARED_SETS + lane()) * width :], segment.channels
-    n_subsets = 1 << (n_levels - 1)
-    stretch = (n_subsets + n_lanes() - 1) // n_lanes()
-    best, best_step, subset = 0.0, 0, 0
-    _clear(members, channels)
-    for step in range(lane() * stretch, min((lane() + 1) * stretch, n_subsets)):
-        changes, level = subset ^ step ^ (step >> 1), 0
-        subset ^= changes
-        while changes:  # one level, except at the start of a stretch
-            if changes & 1:
-                _move(members, buckets[level * width :], 2 * (subset >> level & 1) - 1, channels)
-            changes, level = changes >> 1, level + 1
-        gain, _ = _gain_of_set(segment, members, totals, best)
-        if rounded(gain) > rounded(best):
-            best, best_step = gain, step
+def _rank_by_departure(segment: Segment, buckets: Array, width: int, n_levels: int, totals: Array) -> None:
+    """Order the levels, the most telling first. Leave at each rank the departures of it and all after."""
+    for level in range(n_levels):
+        key = -to_bits(_departure(segment, buckets[level * width :], totals))
+        buckets[level * width + LEVEL_ORDER] = key & ~(_LEVELS - 1) | level
+    sort_strided(buckets[LEVEL_ORDER:], n_levels, width)
+    remaining = 1e-14 * totals[LEVEL_BASE]  # for rounding
+    for rank in range(n_levels - 1, -1, -1):
+        remaining += _departure(segment, buckets[_level_at(buckets, width, rank) * width :], totals)
+        buckets[rank * width + LEVEL_SIDE] = to_bits(remaining)
+
+
+@rule
+def _gray_step(buckets: Array, width: int, n_levels: int, choices: int) -> int:
+    """The step at which rpart, going through subsets in Gray order, meets a partition. That settles ties."""
+    subset = 0
+    for rank in range(n_levels):
+        subset |= (choices >> rank & 1) << _level_at(buckets, width, rank)
+    if subset >> (n_levels - 1):
+        subset ^= (1 << n_levels) - 1
+    for power in range(5):
+        subset ^= subset >> (1 << power)
+    return subset
+
+
+@rule
+def _choose_subset(
+    segment: Segment, buckets: Array, width: int, n_levels: int, bar: float, scratch: Array
+) -> None:
+    """Mark the best of all subsets, by branch and bound.
+
+    Levels are dealt to two sets, one after another. No way of dealing the rest gains more than leaving
+    each in a part of its own, so the search turns back once even that falls short of the best so far.
+    Bit r of `choices` is the set of the level of rank r. A lane's number fixes the bits after the first.
+    """
+    totals, sets, channels = (
+        scratch,
+        scratch[(SHARED_SETS + SETS_PER_LANE * lane()) * width :],
+        segment.channels,
+    )
+    if lane() == 0:
+        _rank_by_departure(segment, buckets, width, n_levels, totals)
+    sync_lanes()
+    _clear(sets, channels)
+    _clear(sets[width:], channels)
+    best, best_step, choices, rank = 0.0, 0, 2 * lane(), 0
+    while 2 * lane() >> n_levels == 0:
+        _move(
+            sets[(choices >> rank & 1) * width :],
+            buckets[_level_at(buckets, width, rank) * width :],
+            1,
+            channels,
+        )
+        rank += 1
+        if rank == n_levels:
+            gain, _ = _gain_of_set(segment, sets, totals, bar)
+            if gain > 0:
+                step = _gray_step(buckets, width, n_levels, choices)
+                if beats(gain, step, best, best_step):
+                    best, best_step, bar = gain, step, max(bar, gain)
+        else:
+            dealt = _departure(segment, sets, totals) + _departure(segment, sets[width:], totals)
+            if dealt + from_bits(buckets[rank * width + LEVEL_SIDE]) > bar * MARGIN:
+                continue
+        turned = False
+        while 1 << (rank - 1) >= 2 * n_lanes() and not turned:  # back to a level that has a set left to try
+            rank -= 1
+            _move(
+                sets[(choices >> rank & 1) * width :],
+                buckets[_level_at(buckets, width, rank) * width :],
+                -1,
+                channels,
+            )
+            choices ^= 1 << rank
+            turned = choices >> rank & 1 == 1
+        if not turned:
+            break
     _, best_step = best_of_lanes(best, best_step)
+    sync_lanes()
     if lane() == 0:
         for level in range(n_levels):
             buckets[level * width + LEVEL_SIDE] = 2 * ((best_step ^ (best_step >> 1)) >> level & 1) - 1
@@ -209,9 +292,12 @@ def _follow_primary(tree: Record, buckets: Array, width: int, n_levels: int, tot
 
 @rule
 def divide_levels(
-    work: Work, node: int, variable: int, segment: Segment, n_runs: int, scratch: Array
+    work: Work, node: int, variable: int, segment: Segment, n_runs: int, bar: float, scratch: Array
 ) -> None:
-    """Set the candidate of a factor from its filled buckets. All lanes must enter."""
+    """Set the candidate of a factor from its filled buckets. All lanes must enter.
+
+    A gain well under `bar` may come as 0.
+    """
     tree, buckets, width = tree_of(work, node), buckets_of(work, node, variable), work.bucket_width
     totals, n_levels = scratch, 0
     if lane() == 0:
@@ -220,7 +306,7 @@ def divide_levels(
     n_levels = from_first_lane(n_levels)
     exact = segment.channels == 1 or n_levels <= tree.max_exact_levels
     if n_levels > 1 and segment.channels > 1 and exact:
-        _choose_subset(segment, buckets, width, n_levels, scratch)
+        _choose_subset(segment, buckets, width, n_levels, bar, scratch)
     if lane() == 0:
         candidate = work.candidates[work.fronts[node].candidates + variable]
         candidate.gain = 0.0

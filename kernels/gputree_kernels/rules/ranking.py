@@ -11,7 +11,7 @@ from ..records import (
     ANOVA,
     LEFT,
     LEFT_WEIGHT,
-    LEVEL_CODE,
+    LEVEL_POSITION,
     LEVEL_SIDE,
     N_SIDES,
     N_SPLITS,
@@ -65,7 +65,7 @@ def _write_split(work: Work, node: int, variable: int, split: Record, for_surrog
             sides[code] = NOWHERE
         for level in range(candidate.position):
             bucket = buckets[level * work.bucket_width :]
-            sides[bucket[LEVEL_CODE]] = bucket[LEVEL_SIDE]
+            sides[int(value_at(work, node, variable, bucket[LEVEL_POSITION]))] = bucket[LEVEL_SIDE]
         return
     above = candidate.position
     if not (for_surrogate or work.single):  # rows of weight 0 have no say in the cut
