@@ -63,7 +63,7 @@ def test_a_bound_is_never_under_the_gain_and_is_close_for_small_gains(family):
             int(size * share * (1 + spread * rng.choice([-1, rng.uniform(-1, 1)]))) for size in (low, high)
         )
         if amount + rest:
-            bound = single_bound(family, *map(float, (amount, rest, low, high)))
+            bound = np.divide(*single_bound(family, *map(float, (amount, rest, low, high))))
             gain, _ = single_gain(family, amount, amount + rest, low, low + high, 0.0)
             assert gain * MARGIN <= bound
             assert spread == 1 or bound <= gain * 1.01 + 1e-14 * (low + high)

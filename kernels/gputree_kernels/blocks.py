@@ -192,7 +192,9 @@ def _stack_allocator(dtype: Any) -> Any:
     @intrinsic(prefer_literal=True)
     def allocate(_: Any, length: Any) -> Any:
         def lower(context: Any, builder: Any, _: Any, __: Any) -> Any:
-            items = cgutils.alloca_once(builder, context.get_data_type(pointer.item), size=length.literal_value)
+            items = cgutils.alloca_once(
+                builder, context.get_data_type(pointer.item), size=length.literal_value
+            )
             items.align = 64  # a cache line, for vector loads
             return builder.bitcast(items, context.get_value_type(pointer))
 

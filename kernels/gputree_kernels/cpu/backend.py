@@ -17,7 +17,8 @@ from ..threads import map_threads, run_together, stretches
 from ..work import Work
 from ..workspace import Shape, Workspace
 from . import descent as passes
-from . import levels, search, team
+from . import levels, team
+from .cuts import scratch_words
 from .sorting import sort_columns
 from .vectors import AHEAD
 
@@ -117,7 +118,7 @@ class CpuBackend(Backend):
         return Table(n_rows, variables, x.ravel(), results[0].ravel(), *results[1:], bool(results[1].any()))
 
     def needs(self, shape: Shape) -> tuple[int, int, int]:
-        per_thread = 8 * search.scratch_words(shape.n_rows, shape.channels) + 4 * shape.n_rows
+        per_thread = 8 * scratch_words(shape.n_rows, shape.channels) + 4 * shape.n_rows
         return self._threads_for(shape, 1) * per_thread, *shape.bytes_per_tree(self.n_lists)
 
     def _threads_for(self, shape: Shape, n_trees: int) -> int:
@@ -127,7 +128,7 @@ class CpuBackend(Backend):
 
     @staticmethod
     def _scratch(shape: Shape, n_threads: int) -> dict[str, Any]:
-        width = search.scratch_words(shape.n_rows, shape.channels)
+        width = scratch_words(shape.n_rows, shape.channels)
         return {
             "scratch_width": width,
             "scratch": np.empty(n_threads * width, np.int64),

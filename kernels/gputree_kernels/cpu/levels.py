@@ -10,8 +10,9 @@ from ..rules.ranking import choose_splits, choose_surrogates
 from ..rules.windows import entries_of, first_slot, value_at
 from ..work import Work, open_work
 from . import team
+from .entries import total_window
 from .partition import partition
-from .search import search, total_window
+from .search import search
 from .team import ADDRESS, DEPTH, DISMISSED, HELPERS, LEVEL, LEVEL_END, PARENTS, ROOM, STEP
 from .vectors import AHEAD
 

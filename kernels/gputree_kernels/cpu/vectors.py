@@ -92,6 +92,7 @@ _define(operator.truediv, "sdiv", "fdiv")
 _define(operator.and_, "and")
 _define(operator.or_, "or")
 _define(operator.lt, "<")
+_define(operator.gt, ">")
 _define(operator.eq, "==")
 
 
@@ -159,6 +160,30 @@ def gather(context: Any, builder: Any, given: Any, array: Any, indices: Any) -> 
     return _call(
         builder, f"masked.gather.{{}}.v{WIDTH}p0", zeros.type, zeros.type, addresses, _I32(4), flags, zeros
     )
+
+
+@_operation(lambda *_: types.UniTuple(_Vector(types.int64), 2))
+def gather_pairs(context: Any, builder: Any, _: Any, words: Any, indices: Any) -> Any:
+    """`words[2 * indices]` and `words[2 * indices + 1]`, by one load for each pair."""
+    pairs, places = (
+        builder.bitcast(words, ir.VectorType(_I64, 2).as_pointer()),
+        cgutils.alloca_once(builder, indices.type),
+    )
+    builder.store(indices, places)
+    parts = []
+    for lane in range(WIDTH):
+        index = builder.load_atomic(
+            builder.gep(builder.bitcast(places, _I32.as_pointer()), [_I32(lane)]), "unordered", 4
+        )
+        parts.append(builder.load(builder.gep(pairs, [index]), align=8))
+    while len(parts) > 1:
+        both = ir.Constant(ir.VectorType(_I32, 2 * parts[0].type.count), list(range(2 * parts[0].type.count)))
+        parts = [builder.shuffle_vector(*parts[at : at + 2], both) for at in range(0, len(parts), 2)]
+    halves = [
+        builder.shuffle_vector(parts[0], parts[0], _constant(_I32, list(range(at, 2 * WIDTH, 2))))
+        for at in (0, 1)
+    ]
+    return cgutils.pack_array(builder, halves)
 
 
 @_operation(lambda *_: types.int64)
@@ -246,3 +271,13 @@ def multiples(context: Any, builder: Any, given: Any, step: Any) -> Any:
     return builder.mul(
         _constant(_I64, list(range(WIDTH))), _spread(context, builder, step, given[0], _Vector(types.int64))
     )
+
+
+@_operation(lambda _: _Vector(types.int64))
+def widened(_: Any, builder: Any, __: Any, vector: Any) -> Any:
+    return builder.sext(vector, ir.VectorType(_I64, WIDTH))
+
+
+@_operation(lambda vector: vector)
+def magnitudes(_: Any, builder: Any, __: Any, vector: Any) -> Any:
+    return _call(builder, "abs.{}", vector.type, vector.type, vector, cgutils.false_bit)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..inputs import Batch, Table
 from ..records import N_COUNTERS, N_NODES, N_OPEN, N_TILES, PER_DEPTH
-from ..rules.factors import SETS_PER_LANE, SHARED_SETS
+from ..rules.level_sets import SETS_PER_LANE, SHARED_SETS
 from ..workspace import Shape, Workspace
 from . import partition, rows, search
 from .warp import WARP

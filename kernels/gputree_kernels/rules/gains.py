@@ -35,26 +35,35 @@ def _entropy(amount: float, rest: float, low: float, high: float) -> float:
 
 
 @inline_rule
-def entropy_bound(amount: Any, rest: Any, low: Any, high: Any) -> Any:
-    """At least `_entropy`, and close to it, by ln(1 + x) <= x (6 + x) / (6 + 4x). NaN if the total is 0."""
+def _entropy_fraction(amount: Any, rest: Any, low: Any, high: Any) -> tuple[Any, Any]:
     cross, total = cross_of(amount, rest, low, high), amount + rest
     left, right = total * low, total * high
     left_divisor, right_divisor = left * (6 * left + 4 * cross), right * (6 * right - 4 * cross)
     dividend = (3 * left + cross) * right_divisor + (3 * right - cross) * left_divisor
-    rounding = 1e-15 * total  # what the logarithms can be out by
-    return cross * cross * dividend / (left_divisor * right_divisor * (low + high)) + rounding
+    divisor = left_divisor * right_divisor * (low + high)
+    return cross * cross * dividend + 1e-15 * total * divisor, divisor  # plus the logarithms' rounding
 
 
 @inline_rule
-def single_bound(family: int, amount: Any, rest: Any, low: Any, high: Any) -> Any:
-    """At least the gain in one channel; for SQUARES, the gain itself. NaN where there is no gain."""
+def entropy_bound(amount: Any, rest: Any, low: Any, high: Any) -> Any:
+    """At least `_entropy`, and close to it, by ln(1 + x) <= x (6 + x) / (6 + 4x). NaN if the total is 0."""
+    dividend, divisor = _entropy_fraction(amount, rest, low, high)
+    return dividend / divisor
+
+
+@inline_rule
+def single_bound(family: int, amount: Any, rest: Any, low: Any, high: Any) -> tuple[Any, Any]:
+    """At least the gain in one channel, and for SQUARES the gain itself.
+
+    It comes as a dividend and a divisor, since most cuts are ruled out without dividing.
+    """
     if family == SQUARES:
         cross = cross_of(amount, rest, low, high)
-        return cross * cross / (low * high * (low + high))
-    bound = entropy_bound(amount, rest, low, high)
+        return cross * cross, low * high * (low + high)
+    dividend, divisor = _entropy_fraction(amount, rest, low, high)
     if family == TWO_CLASS_ENTROPY:
-        return bound + entropy_bound(low - amount, high - rest, low, high)
-    return bound
+        return dividend + divisor * entropy_bound(low - amount, high - rest, low, high), divisor
+    return dividend, divisor
 
 
 @inline_rule
@@ -83,17 +92,13 @@ def single_gain(family: int, amount: int, total: int, low: int, base: int, best:
         lead = 2 * amount - total
         return float((base + abs(lead)) >> 1), LEFT if lead >= 0 else RIGHT
     sums = float(amount), float(total - amount), float(low), float(base - low)
+    dividend, divisor = single_bound(family, *sums)
+    if not dividend > best * MARGIN * divisor:
+        return 0.0, RIGHT
     cross = cross_of(*sums)
-    if family == SQUARES:
-        gain = product(cross, cross)
-        if not gain > best * MARGIN * sums[2] * sums[3] * float(base):  # spares the division
-            return 0.0, RIGHT
-    else:
-        if not single_bound(family, *sums) > best * MARGIN:
-            return 0.0, RIGHT
-        gain = _entropy(*sums)
-        if family == TWO_CLASS_ENTROPY:
-            gain += _entropy(float(low - amount), float(base - low - total + amount), sums[2], sums[3])
+    gain = product(cross, cross) if family == SQUARES else _entropy(*sums)
+    if family == TWO_CLASS_ENTROPY:
+        gain += _entropy(float(low - amount), float(base - low - total + amount), sums[2], sums[3])
     return sum_channels(family, gain, cross, low, base)
 
 

@@ -120,19 +120,13 @@ def segment_of(work: Work, node: int, variable: int, for_surrogate: bool) -> Seg
 
 
 @inline_rule
-def copies_decided(signed_weight: int) -> int:
-    """What one copy of a row adds to a surrogate's count."""
-    return (signed_weight != 0) + (signed_weight > 0) * (COUNT + 1)
-
-
-@inline_rule
 def sums_at(segment: Segment, entry: int) -> tuple[int, int, int]:
     """The count, base and amount of an entry. With several channels, its channel replaces the amount."""
     slot = entry & SLOT
     count = 1 if segment.single else max(segment.copies[slot], 0)
     if segment.family == AGREEMENT:
         amount = segment.stats[slot]
-        return count * copies_decided(amount), abs(amount), amount
+        return count * ((amount != 0) + (amount > 0) * (COUNT + 1)), abs(amount), amount
     if segment.class_mask:
         base, channel = segment.stats[slot] & ~segment.class_mask, segment.stats[slot] & segment.class_mask
         return count, base, channel if segment.channels > 1 else base * channel

@@ -1,0 +1,220 @@
+"""The best cut of a numeric segment, for a split or a surrogate.
+
+Entries are taken a group at a time, one to a lane, to bound the gain of every cut. Groups in which
+some cut may be the best are put on a shortlist with the sums before them. Only those cuts get their
+exact gain, and the most promising group goes first, which rules out most of the others.
+"""
+
+from typing import Any
+
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from ..blocks import Array, Record, stack_words
+from ..compiling import host, inline_host
+from ..records import (
+    AGREEMENT,
+    BASE,
+    LEFT_WEIGHT,
+    LEVEL_AMOUNTS,
+    N_SEARCHED,
+    RIGHT_WEIGHT,
+    SQUARES,
+)
+from ..rules.arithmetic import from_bits, to_bits
+from ..rules.gains import MARGIN, beats, cross_of, entropy_bound, gain_of, single_bound
+from ..rules.level_sets import SETS_PER_LANE, SHARED_SETS
+from ..rules.ranking import least_agreement
+from ..rules.windows import (
+    COUNT,
+    Segment,
+    sums_at,
+    sums_of,
+)
+from ..work import Work
+from .entries import AHEAD_WORDS, add_entries, add_missing, read_group
+from .vectors import (
+    WIDTH,
+    floats,
+    largest,
+    last,
+    magnitudes,
+    multiples,
+    running,
+    total,
+    where,
+)
+
+_SHORTLIST_WORDS = 2**15  # a list that fills these is worked off early
+# Columns of a shortlisted group. Its sums are a base, then the amount of each channel.
+_BOUND, _START, _CUTS, _SUMS = range(4)
+
+
+def scratch_words(n_rows: int, channels: int) -> int:
+    """What a thread needs: a shortlist, and a few more sets of sums."""
+    width = LEVEL_AMOUNTS + channels
+    return min(n_rows // WIDTH * width, _SHORTLIST_WORDS) + (SHARED_SETS + SETS_PER_LANE) * width
+
+
+@inline_host
+def _passing(segment: Segment, position: int, step: int, n_present: int) -> int:
+    """How many entries, from one end, it takes to reach `minbucket`."""
+    if segment.single and segment.family != AGREEMENT:
+        return segment.minbucket
+    count = n_entries = 0
+    while count < segment.minbucket and n_entries < n_present:
+        count += sums_at(segment, segment.entries[position + step * n_entries])[0] & COUNT
+        n_entries += 1
+    return n_entries
+
+
+@inline_host
+def _bases_before(segment: Segment, bases: Any, before: int) -> tuple[Any, int]:
+    """The base before each lane, and after the last."""
+    if segment.unit or segment.family == AGREEMENT:
+        return multiples(segment.unit) + before, before + WIDTH * segment.unit
+    through = running(bases) + before
+    return through - bases, last(through)
+
+
+@host
+def _shortlist_single(
+    segment: Segment, start: int, stop: int, totals: Array, sums: Array, bar: float, shortlist: Array
+) -> tuple[int, int]:
+    """Go on from `start` and its `sums` until the end or a full list. Return how far, and the list's size."""
+    family, all_bases, all_amounts, low, amount, size = (
+        segment.family,
+        totals[0],
+        totals[1],
+        sums[0],
+        sums[1],
+        0,
+    )
+    first, ahead = start, stack_words(AHEAD_WORDS)
+    while start < stop and size < _SHORTLIST_WORDS:
+        cuts, bases, amounts = read_group(segment, first, start, stop, ahead)
+        (lows, next_low), through = _bases_before(segment, bases, low), running(amounts) + amount
+        if cuts:
+            below = through - amounts
+            if family == AGREEMENT:  # twice the weight that agrees, over 2
+                dividend = floats(magnitudes(below + below - all_amounts) + all_bases)
+                divisor = floats(multiples(0) + 2)
+            else:
+                sides = floats(below), floats(all_amounts - below), floats(lows), floats(all_bases - lows)
+                dividend, divisor = single_bound(family, *sides)
+            cuts &= bar * MARGIN * divisor < dividend
+            if cuts:
+                bar, group = (
+                    _enter(family, dividend / divisor, cuts, start, bar, shortlist[size:]),
+                    shortlist[size + _SUMS :],
+                )
+                group[0], group[1], size = low, amount, size + _SUMS + 2
+        start, low, amount = start + WIDTH, next_low, last(through)
+    sums[0], sums[1] = low, amount
+    return start, size
+
+
+@host
+def _shortlist_classes(
+    segment: Segment, start: int, stop: int, totals: Array, sums: Array, bar: float, shortlist: Array
+) -> tuple[int, int]:
+    """`_shortlist_single` for several channels."""
+    family, size = segment.family, 0
+    first, ahead = start, stack_words(AHEAD_WORDS)
+    while start < stop and size < _SHORTLIST_WORDS:
+        cuts, bases, classes = read_group(segment, first, start, stop, ahead)
+        group = shortlist[size + _SUMS :]
+        group[0] = sums[0]
+        lows, sums[0] = _bases_before(segment, bases, sums[0])
+        low, high = floats(lows), floats(totals[0] - lows)
+        bounds = low * 0.0
+        for column in range(1, 1 + segment.channels):
+            group[column] = sums[column]
+            if totals[column] == 0:
+                continue
+            amounts = where(classes == column - 1, bases, 0)
+            if not cuts:
+                sums[column] += total(amounts)
+                continue
+            through = running(amounts) + sums[column]
+            below, sums[column] = through - amounts, last(through)
+            amount, rest = floats(below), floats(totals[column] - below)
+            if family == SQUARES:
+                cross = cross_of(amount, rest, low, high)
+                bounds = bounds + cross * cross
+            else:
+                bounds = bounds + entropy_bound(amount, rest, low, high)
+        if cuts:
+            bounds = bounds / (low * high * float(totals[0])) if family == SQUARES else bounds
+            cuts &= bar * MARGIN < bounds
+            if cuts:
+                bar = _enter(family, bounds, cuts, start, bar, shortlist[size:])
+                size += _SUMS + 1 + segment.channels
+        start += WIDTH
+    return start, size
+
+
+@inline_host
+def _enter(family: int, bounds: Any, cuts: int, start: int, bar: float, group: Array) -> float:
+    """Describe a group on the shortlist. Return the bar, which rises at once where bounds are exact."""
+    bound = largest(where(cuts, bounds, 0.0))
+    if family in (SQUARES, AGREEMENT):
+        bar = max(bar, bound)
+    group[_BOUND], group[_START], group[_CUTS] = to_bits(bound), start, cuts & (bar * MARGIN < bounds)
+    return bar
+
+
+@host
+def _work_off(
+    segment: Segment, shortlist: Array, size: int, totals: Array, bar: float, best: Record
+) -> float:
+    """Find the exact gains of the cuts that still may win. Return the bar: the gain that a cut must reach."""
+    width, promising = _SUMS + 1 + segment.channels, 0
+    for index in range(width, size, width):
+        if shortlist[index + _BOUND] > shortlist[promising + _BOUND]:
+            promising = index
+    for turn in range(-width, size, width):
+        group = shortlist[promising if turn < 0 else turn :]
+        if turn == promising or from_bits(group[_BOUND]) < bar * MARGIN:
+            continue
+        position, cuts, sums = group[_START], group[_CUTS], group[_SUMS:]
+        while cuts:
+            skipped = trailing_zeros(cuts)
+            add_entries(segment, position, position + skipped, sums)
+            position, cuts = position + skipped, cuts >> skipped & ~1
+            gain, side = gain_of(
+                segment.family, segment.channels, sums[1:], totals[1:], sums[0], totals[0], bar
+            )
+            if gain >= bar * MARGIN and beats(gain, position, best.gain, best.position):
+                best.gain, best.position, best.low_side = gain, position, side
+                bar = max(bar, gain)
+    return bar
+
+
+@host
+def search_numeric(work: Work, node: int, segment: Segment, bar: float, best: Record, scratch: Array) -> None:
+    width, node_sums = 1 + segment.channels, sums_of(work, node)
+    totals, sums, shortlist = scratch, scratch[width:], scratch[2 * width :]
+    for column in range(2 * width):
+        scratch[column] = 0
+    n_present, n_missing = add_missing(segment, totals)
+    start = _passing(segment, 0, 1, n_present)
+    stop = n_present + 1 - _passing(segment, n_present - 1, -1, n_present)  # past the last cut
+    if start >= stop or n_present == 0:
+        return
+    best.count = node_sums[N_SEARCHED] - n_missing
+    if segment.family == AGREEMENT:
+        left, right = node_sums[LEFT_WEIGHT], node_sums[RIGHT_WEIGHT]
+        totals[0], totals[1] = left + right - totals[0], left - right - totals[1]
+        bar = least_agreement(totals[0], totals[1])
+    else:
+        for column in range(width):
+            totals[column] = node_sums[BASE + column] - totals[column]
+    best.total_base, best.total_amount = totals[0], totals[1]
+    add_entries(segment, 0, start, sums)
+    while start < stop:
+        if segment.channels == 1:
+            start, size = _shortlist_single(segment, start, stop, totals, sums, bar, shortlist)
+        else:
+            start, size = _shortlist_classes(segment, start, stop, totals, sums, bar, shortlist)
+        if size:
+            bar = _work_off(segment, shortlist, size, totals, bar, best)

@@ -1,0 +1,117 @@
+"""The exact search through all subsets of a factor's levels, for three or more classes."""
+
+from ..blocks import Array
+from ..compiling import inline_rule, rule
+from ..records import (
+    LEVEL_AMOUNTS,
+    LEVEL_BASE,
+    LEVEL_ORDER,
+    LEVEL_SIDE,
+    SQUARES,
+)
+from .arithmetic import best_of_lanes, from_bits, sort_strided, to_bits
+from .gains import MARGIN, beats
+from .lanes import lane, n_lanes, sync_lanes
+from .level_sets import KEY_STEP, SETS_PER_LANE, SHARED_SETS, clear_set, gain_of_set, level_at, move_level
+from .windows import Segment
+
+
+@inline_rule
+def _departure(segment: Segment, members: Array, totals: Array) -> float:
+    """At least what a set adds to the gain of any partition in which it is one of the parts."""
+    if members[LEVEL_BASE] == 0:
+        return 0.0
+    share, departure = members[LEVEL_BASE] / totals[LEVEL_BASE], 0.0
+    for column in range(LEVEL_AMOUNTS, LEVEL_AMOUNTS + segment.channels):
+        expected = share * totals[column]
+        excess = members[column] - expected
+        if segment.family == SQUARES:
+            departure += excess * excess
+        elif expected > 0:  # by the inequality of `entropy_bound`
+            departure += excess * excess * (3 * expected + excess) / (expected * (6 * expected + 4 * excess))
+    return departure / members[LEVEL_BASE] if segment.family == SQUARES else departure
+
+
+@rule
+def _rank_by_departure(segment: Segment, buckets: Array, width: int, n_levels: int, totals: Array) -> None:
+    """Order the levels, the most telling first. Leave at each rank the departures of it and all after."""
+    for level in range(n_levels):
+        key = -to_bits(_departure(segment, buckets[level * width :], totals))
+        buckets[level * width + LEVEL_ORDER] = key & ~(KEY_STEP - 1) | level
+    sort_strided(buckets[LEVEL_ORDER:], n_levels, width)
+    remaining = 1e-14 * totals[LEVEL_BASE]  # for rounding
+    for rank in range(n_levels - 1, -1, -1):
+        remaining += _departure(segment, buckets[level_at(buckets, width, rank) * width :], totals)
+        buckets[rank * width + LEVEL_SIDE] = to_bits(remaining)
+
+
+@rule
+def _gray_step(buckets: Array, width: int, n_levels: int, choices: int) -> int:
+    """The step at which rpart, going through subsets in Gray order, meets a partition. That settles ties."""
+    subset = 0
+    for rank in range(n_levels):
+        subset |= (choices >> rank & 1) << level_at(buckets, width, rank)
+    if subset >> (n_levels - 1):
+        subset ^= (1 << n_levels) - 1
+    for power in range(5):
+        subset ^= subset >> (1 << power)
+    return subset
+
+
+@rule
+def choose_subset(
+    segment: Segment, buckets: Array, width: int, n_levels: int, bar: float, scratch: Array
+) -> None:
+    """Mark the best of all subsets, by branch and bound.
+
+    Levels are dealt to two sets, one after another. No way of dealing the rest gains more than leaving
+    each in a part of its own, so the search turns back once even that falls short of the best so far.
+    Bit r of `choices` is the set of the level of rank r. A lane's number fixes the bits after the first.
+    """
+    totals, sets, channels = (
+        scratch,
+        scratch[(SHARED_SETS + SETS_PER_LANE * lane()) * width :],
+        segment.channels,
+    )
+    if lane() == 0:
+        _rank_by_departure(segment, buckets, width, n_levels, totals)
+    sync_lanes()
+    clear_set(sets, channels)
+    clear_set(sets[width:], channels)
+    best, best_step, choices, rank = 0.0, 0, 2 * lane(), 0
+    while 2 * lane() >> n_levels == 0:
+        move_level(
+            sets[(choices >> rank & 1) * width :],
+            buckets[level_at(buckets, width, rank) * width :],
+            1,
+            channels,
+        )
+        rank += 1
+        if rank == n_levels:
+            gain, _ = gain_of_set(segment, sets, totals, bar)
+            if gain > 0:
+                step = _gray_step(buckets, width, n_levels, choices)
+                if beats(gain, step, best, best_step):
+                    best, best_step, bar = gain, step, max(bar, gain)
+        else:
+            dealt = _departure(segment, sets, totals) + _departure(segment, sets[width:], totals)
+            if dealt + from_bits(buckets[rank * width + LEVEL_SIDE]) > bar * MARGIN:
+                continue
+        turned = False
+        while 1 << (rank - 1) >= 2 * n_lanes() and not turned:  # back to a level that has a set left to try
+            rank -= 1
+            move_level(
+                sets[(choices >> rank & 1) * width :],
+                buckets[level_at(buckets, width, rank) * width :],
+                -1,
+                channels,
+            )
+            choices ^= 1 << rank
+            turned = choices >> rank & 1 == 1
+        if not turned:
+            break
+    _, best_step = best_of_lanes(best, best_step)
+    sync_lanes()
+    if lane() == 0:
+        for level in range(n_levels):
+            buckets[level * width + LEVEL_SIDE] = 2 * ((best_step ^ (best_step >> 1)) >> level & 1) - 1
