@@ -24,6 +24,8 @@ from .vectors import (
     gather_pairs,
     load,
     load_first,
+    prefetch,
+    read_next,
     store,
 )
 
@@ -82,6 +84,7 @@ def _read_ahead(segment: Segment, start: int, stop: int, ahead: Array) -> None:
     """`sums_at` for some entries: their amounts or channels, then from AHEAD on their bases if they vary."""
     stats, mask = segment.stats, segment.class_mask
     for index in range(0, min(stop - start, AHEAD), WIDTH):
+        prefetch(segment.entries[start + index + read_next(segment.size, segment.spacing) :])
         slots = load_first(segment.entries[start + index :], stop - start - index)[0] & SLOT
         if segment.family == AGREEMENT or (segment.unit and not mask):
             store(ahead[index:], gather(stats, slots))

@@ -5,9 +5,7 @@ from ..compiling import host
 from ..records import DROPPED, LEFT_SIZE, MISSING, SAME, SLOT
 from ..rules.windows import entries_of, first_slot, new_values_among, sums_of
 from ..work import Work
-from .vectors import AHEAD, WIDTH, append, gather, load, load_first, prefetch, store, where
-
-_LONG = 2048  # entries
+from .vectors import AHEAD, WIDTH, append, gather, load, load_first, prefetch, read_next, store, where
 
 
 @host
@@ -20,8 +18,7 @@ def partition(work: Work, node: int, variable: int, spare: Array) -> None:
         front.start + sums_of(work, node)[LEFT_SIZE],
     )
     has_flags = work.n_values[variable] < work.n_rows
-    # What is read next lies further on in a long segment, and else in the next variable's.
-    upcoming = source[_LONG // 4 if size > _LONG else work.n_rows :]
+    upcoming = source[read_next(size, work.n_rows) :]
     ahead, spare = spare, spare[AHEAD:]
     n_left = n_right = 0
     left_pending = right_pending = 1

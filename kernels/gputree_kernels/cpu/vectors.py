@@ -123,6 +123,12 @@ def store(context: Any, builder: Any, _: Any, array: Any, vector: Any) -> Any:
     return context.get_dummy_value()
 
 
+@inline_host
+def read_next(size: int, spacing: int) -> int:
+    """How far ahead to prefetch entries: further on in a long segment, and else in the next variable's."""
+    return 512 if size > 2048 else spacing
+
+
 @_operation(lambda _: types.none)
 def prefetch(context: Any, builder: Any, _: Any, array: Any) -> Any:
     """Start loading the start of an array into the cache. Any address is safe."""

@@ -23,7 +23,7 @@ from ..work import Work
 from .arithmetic import add_wide, fixed_weight, widen
 from .lanes import add, from_first_lane, lane, lane_rank, lane_sum, n_lanes
 from .measuring import row_loss
-from .routing import route, side_of
+from .routing import fall_back, side_of
 from .windows import (
     column_of,
     copies_of,
@@ -99,7 +99,9 @@ def route_undecided(work: Work, node: int, start: int, stop: int) -> None:
     directions, coarse, fine = work.directions[first_slot(work, node) :], 0, 0
     for slot in range(start + lane(), stop, n_lanes()):
         if directions[slot] == NOWHERE:
-            directions[slot], split = route(record, work.splits, work.sides, work.x, rows[slot], work.n_rows)
+            directions[slot], split = fall_back(
+                record, work.splits, work.sides, work.x, rows[slot], work.n_rows
+            )
             if split >= 0:
                 add(
                     work.split_words,

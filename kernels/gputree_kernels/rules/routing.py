@@ -18,15 +18,16 @@ def side_of(split: Record, sides: Array, value: float) -> int:
 
 
 @rule
-def route(node: Record, splits: Array, sides: Array, x: Array, start: int, stride: int) -> tuple[int, int]:
-    """The side to which a row goes, and the split that decided it, or -1.
+def fall_back(
+    node: Record, splits: Array, sides: Array, x: Array, start: int, stride: int
+) -> tuple[int, int]:
+    """The side for a row that the primary split leaves undecided, and the surrogate that chose it, or -1.
 
     The row's value of a variable is x[start + variable * stride].
     """
-    for attempt in range(1 + node.n_fallback):
-        index = node.first_split + attempt + (node.n_compete if attempt else 0)
-        split = splits[index]
-        side = side_of(split, sides, x[start + split.variable * stride])
+    first = node.first_split + 1 + node.n_compete
+    for index in range(first, first + node.n_fallback):
+        side = side_of(splits[index], sides, x[start + splits[index].variable * stride])
         if side != NOWHERE:
             return side, index
     return node.majority + 0, -1
@@ -39,7 +40,7 @@ def step_down(nodes: Array, splits: Array, sides: Array, node: int, x: Array, st
     primary = splits[record.first_split]
     side = side_of(primary, sides, x[start + primary.variable * stride])
     if side == NOWHERE:
-        side, _ = route(record, splits, sides, x, start, stride)
+        side, _ = fall_back(record, splits, sides, x, start, stride)
         if side == NOWHERE:
             return node
     return record.left + ((record.right - record.left) & (side >> 1))  # RIGHT >> 1 has every bit set

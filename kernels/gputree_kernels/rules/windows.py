@@ -92,6 +92,7 @@ class Segment(NamedTuple):
 
     entries: Array
     size: int
+    spacing: int  # from these entries to the next variable's
     stats: Array
     copies: Array
     single: bool
@@ -108,6 +109,7 @@ def segment_of(work: Work, node: int, variable: int, for_surrogate: bool) -> Seg
     return Segment(
         entries_of(work, node, variable),
         front.n_slots,
+        work.n_rows,
         stats_of(work, node),
         copies_of(work, node),
         work.single != 0,
