@@ -40,7 +40,9 @@ class Data:
 
 
 def _flags(options: dict[str, Any]) -> list[str]:
-    return [f"--no-{name}" if value is False else f"--{name}={value}" for name, value in (options | CPU).items()]
+    return [
+        f"--no-{name}" if value is False else f"--{name}={value}" for name, value in (options | CPU).items()
+    ]
 
 
 def _r_control(options: dict[str, Any]) -> str:
@@ -62,7 +64,9 @@ def tree(data: Data, alone: bool = False, **options: Any) -> Contenders:
     if alone:
         return
     yield COMMAND, lambda: command("fit", data.csv, data.formula, *_flags(options))
-    extras = ", parms = list(split = 'information')" * ("split" in options) + ", weights = w" * ("weights" in options)
+    extras = ", parms = list(split = 'information')" * ("split" in options) + ", weights = w" * (
+        "weights" in options
+    )
     formula = data.formula.replace("Surv", "survival::Surv") + " - w" * ("weights" in options)
     yield "R", lambda: in_r(data.csv, f"rpart({formula}, d, {_r_control(options)}{extras})")
     if data.y is None:  # rates and survival: no other peer has them
@@ -71,11 +75,17 @@ def tree(data: Data, alone: bool = False, **options: Any) -> Contenders:
     depth = max(int(fit().frame.index.max()).bit_length() - 1, 1)
     problem = _problem(data, options, maxdepth=depth, criterion="entropy" if "split" in options else None)
     settings = {name: value for name, value in options.items() if name != "weights"}
-    estimator = (TreeClassifier if problem.n_classes else TreeRegressor)(prune="min" if options["xval"] else None, **settings, **CPU)
+    estimator = (TreeClassifier if problem.n_classes else TreeRegressor)(
+        prune="min" if options["xval"] else None, **settings, **CPU
+    )
     yield ESTIMATOR, partial(call, lambda: estimator.fit(data.x, data.y, data.weights))
     fits = {"scikit-learn": peers.fit_sklearn, "YDF": peers.fit_ydf(validation_ratio=0.0)}
     if problem.n_classes <= 2 and not problem.criterion:
-        fits |= {"XGBoost exact": peers.fit_xgboost("exact"), "XGBoost hist": peers.fit_xgboost("hist"), "LightGBM": peers.fit_lightgbm()}
+        fits |= {
+            "XGBoost exact": peers.fit_xgboost("exact"),
+            "XGBoost hist": peers.fit_xgboost("hist"),
+            "LightGBM": peers.fit_lightgbm(),
+        }
     for name, fit_peer in fits.items():
         yield name, partial(call, partial(peers.cross_validate, fit_peer, problem, options["xval"]))
 
@@ -103,7 +113,9 @@ def boosting(data: Data, in_adabag: bool = False, **options: Any) -> Contenders:
     yield "scikit-learn", partial(call, lambda: adaboost.fit(problem.x, problem.y))
     fits = {
         "XGBoost exact": peers.fit_xgboost("exact", n_rounds),
-        "YDF": peers.fit_ydf("GradientBoostedTreesLearner", num_trees=n_rounds, validation_ratio=0.0, early_stopping="NONE"),
+        "YDF": peers.fit_ydf(
+            "GradientBoostedTreesLearner", num_trees=n_rounds, validation_ratio=0.0, early_stopping="NONE"
+        ),
         "XGBoost hist": peers.fit_xgboost("hist", n_rounds),
         "LightGBM": peers.fit_lightgbm(n_rounds),
     }
@@ -116,7 +128,10 @@ def _forest(problem: peers.Problem, n_trees: int) -> Any:
     from sklearn.ensemble import RandomForestClassifier
 
     tree = peers.sklearn_tree(problem).get_params()
-    limits = {name: tree[name] for name in ("max_depth", "min_samples_split", "min_samples_leaf", "min_impurity_decrease")}
+    limits = {
+        name: tree[name]
+        for name in ("max_depth", "min_samples_split", "min_samples_leaf", "min_impurity_decrease")
+    }
     return RandomForestClassifier(n_trees, max_features=None, n_jobs=peers.CORES, **limits)
 
 
@@ -135,7 +150,11 @@ held <- d[folds == f, ]; for (cp in c({cp})) mean((predict(prune(fit, cp), held)
 
 
 def small_grid(data: Data) -> Contenders:
-    grid = {"cp": np.geomspace(5e-4, 0.05, 10).round(5).tolist(), "minsplit": [5, 10, 20, 40], "maxdepth": [3, 5, 8, 12]}
+    grid = {
+        "cp": np.geomspace(5e-4, 0.05, 10).round(5).tolist(),
+        "minsplit": [5, 10, 20, 40],
+        "maxdepth": [3, 5, 8, 12],
+    }
     yield PYTHON, partial(call, lambda: gputree.grid_search(data.formula, data.table, grid, repeats=3, **CPU))
     listed = {name: ",".join(map(str, values)) for name, values in grid.items()}
     flags = [f"--grid={name}={values}" for name, values in listed.items()]
@@ -145,13 +164,18 @@ def small_grid(data: Data) -> Contenders:
 
 def huge_grid(data: Data) -> Contenders:
     grid = {"cp": np.geomspace(1e-5, 0.1, 250), "minsplit": range(10, 210, 10), "maxdepth": range(1, 21)}
-    yield PYTHON, partial(call, lambda: gputree.grid_search(data.formula, data.table, grid, memory=2e9, **CPU))
+    yield (
+        PYTHON,
+        partial(call, lambda: gputree.grid_search(data.formula, data.table, grid, memory=2e9, **CPU)),
+    )
 
 
 def prediction(train: Data, new: pd.DataFrame, mfinal: int = 0, **options: Any) -> Contenders:
     from gputree.estimators import BaggingClassifier, TreeRegressor
 
-    estimator = BaggingClassifier(mfinal=mfinal, **options, **CPU) if mfinal else TreeRegressor(**options, **CPU)
+    estimator = (
+        BaggingClassifier(mfinal=mfinal, **options, **CPU) if mfinal else TreeRegressor(**options, **CPU)
+    )
     model = estimator.fit(train.x, train.y).model_
     yield PYTHON, partial(call, lambda: model.predict(new))
     yield ESTIMATOR, partial(call, lambda: estimator.predict(new))
@@ -160,7 +184,15 @@ def prediction(train: Data, new: pd.DataFrame, mfinal: int = 0, **options: Any) 
     yield "scikit-learn", partial(call, lambda: peer.predict(new))
     model.save(train.folder / "model.gputree")
     new.to_parquet(train.folder / "new.parquet")
-    yield COMMAND, lambda: command("predict", *(train.folder / name for name in ("model.gputree", "new.parquet")), "-o", train.folder / "out.parquet")
+    yield (
+        COMMAND,
+        lambda: command(
+            "predict",
+            *(train.folder / name for name in ("model.gputree", "new.parquet")),
+            "-o",
+            train.folder / "out.parquet",
+        ),
+    )
 
 
 def summary(data: Data, **options: Any) -> Contenders:
@@ -179,7 +211,10 @@ def save_and_load(data: Data, **options: Any) -> Contenders:
     yield PYTHON, partial(call, lambda: (model.save(path), gputree.load(path)))
     problem = _problem(data, options)
     forest = _forest(problem, options["mfinal"]).fit(problem.x, problem.y)
-    yield "scikit-learn", partial(call, lambda: (path.write_bytes(pickle.dumps(forest)), pickle.loads(path.read_bytes())))
+    yield (
+        "scikit-learn",
+        partial(call, lambda: (path.write_bytes(pickle.dumps(forest)), pickle.loads(path.read_bytes()))),
+    )
 
 
 def all_jobs(seed: int, folder: Path) -> dict[str, Callable[[], Contenders]]:
@@ -212,21 +247,37 @@ def all_jobs(seed: int, folder: Path) -> dict[str, Callable[[], Contenders]]:
         "regression, 200,000 x 20, depth 10": lambda: tree(plain(200_000, 20), **DEPTH_10),
         "the same, one tree": lambda: tree(plain(200_000, 20), xval=0, **DEPTH_10),
         "weighted, 100,000 x 20": lambda: tree(weighted(), **DEPTH_10),
-        "small integers, 100,000 x 20": lambda: tree(Data(datasets.integers(100_000, 20, seed), folder), **DEPTH_10),
-        "2 classes, information, 100,000 x 20": lambda: tree(plain(100_000, 20, 2), split="information", **DEPTH_10),
+        "small integers, 100,000 x 20": lambda: tree(
+            Data(datasets.integers(100_000, 20, seed), folder), **DEPTH_10
+        ),
+        "2 classes, information, 100,000 x 20": lambda: tree(
+            plain(100_000, 20, 2), split="information", **DEPTH_10
+        ),
         "4 classes, factors and gaps, 100,000 x 20": lambda: tree(messy(100_000, "class"), **DEPTH_10),
-        "Poisson, factors and gaps, 100,000 x 20": lambda: tree(messy(100_000, "poisson", "cbind(exposure, y)"), **DEPTH_10),
-        "survival, factors and gaps, 50,000 x 20": lambda: tree(messy(50_000, "exp", "Surv(time, y)"), **DEPTH_10),
-        "factors of up to 2,000 levels, 50,000 x 18": lambda: tree(messy(50_000, "anova", levels=(50, 300, 2000)), **DEPTH_10),
-        "4 classes, factors of 14 and 16 levels, 5,000 x 17": lambda: tree(messy(5000, "class", levels=(14, 16)), cp=1e-3),
+        "Poisson, factors and gaps, 100,000 x 20": lambda: tree(
+            messy(100_000, "poisson", "cbind(exposure, y)"), **DEPTH_10
+        ),
+        "survival, factors and gaps, 50,000 x 20": lambda: tree(
+            messy(50_000, "exp", "Surv(time, y)"), **DEPTH_10
+        ),
+        "factors of up to 2,000 levels, 50,000 x 18": lambda: tree(
+            messy(50_000, "anova", levels=(50, 300, 2000)), **DEPTH_10
+        ),
+        "4 classes, factors of 14 and 16 levels, 5,000 x 17": lambda: tree(
+            messy(5000, "class", levels=(14, 16)), cp=1e-3
+        ),
         "26 classes, 20,000 x 16": lambda: tree(plain(20_000, 16, 26), **DEPTH_10),
         "wide, 500 x 5,000": lambda: tree(plain(500, 5000)),
         "deep, to single rows, 50,000 x 10": lambda: tree(plain(50_000, 10), cp=0, minsplit=2),
         "scaling: 100,000 x 20": lambda: tree(plain(100_000, 20), alone=True, **DEPTH_10),
         "scaling: 1,000,000 x 20": lambda: tree(plain(10**6, 20), alone=True, **DEPTH_10),
         "scaling: 100,000 x 200": lambda: tree(plain(100_000, 200), alone=True, **DEPTH_10),
-        "400 stumps, 2,000 x 10": lambda: boosting(Data(datasets.spheres(2000, seed), folder), True, **stumps),
-        "the same, reweighted": lambda: boosting(Data(datasets.spheres(2000, seed), folder), True, boos=False, **stumps),
+        "400 stumps, 2,000 x 10": lambda: boosting(
+            Data(datasets.spheres(2000, seed), folder), True, **stumps
+        ),
+        "the same, reweighted": lambda: boosting(
+            Data(datasets.spheres(2000, seed), folder), True, boos=False, **stumps
+        ),
         "boosting Vehicle, 100 of depth 5": lambda: boosting(real("Vehicle", "Class"), True, **depth_5),
         "boosting 50,000 x 20, 100 of depth 5": lambda: boosting(plain(50_000, 20, 2), **depth_5),
         "the same at depth 5, reweighted": lambda: boosting(plain(50_000, 20, 2), boos=False, **depth_5),
@@ -235,7 +286,9 @@ def all_jobs(seed: int, folder: Path) -> dict[str, Callable[[], Contenders]]:
         "grid of 160 cells x 30 folds, 2,000 x 20": lambda: small_grid(messy(2000, "anova")),
         "grid of 100,000 cells x 10 folds, 10,000 x 20": lambda: huge_grid(plain(10_000, 20)),
         "predicting 1,000,000 rows, one tree": lambda: prediction(plain(50_000, 20), million(), **DEPTH_10),
-        "predicting 1,000,000 rows, 1,000 trees": lambda: prediction(plain(3000, 20, 2), million(), 1000, maxdepth=5, cp=0),
+        "predicting 1,000,000 rows, 1,000 trees": lambda: prediction(
+            plain(3000, 20, 2), million(), 1000, maxdepth=5, cp=0
+        ),
         "summary of a tree of depth 10": lambda: summary(plain(50_000, 20), **DEPTH_10),
         "saving and loading 10,000 trees": lambda: save_and_load(real("iris", "Species"), mfinal=10_000),
     }

@@ -64,7 +64,9 @@ def in_r(table: Path, job: str, setup: str = "NULL") -> Result:
     rscript = os.environ.get("RSCRIPT", "Rscript")
     if not shutil.which(rscript):
         raise Unavailable(rscript)
-    done = subprocess.run([rscript, Path(__file__).with_name("peers.R"), table, setup, job], capture_output=True, text=True)
+    done = subprocess.run(
+        [rscript, Path(__file__).with_name("peers.R"), table, setup, job], capture_output=True, text=True
+    )
     if "there is no package called" in done.stderr:
         raise Unavailable(done.stderr.strip().splitlines()[0])
     if done.returncode:

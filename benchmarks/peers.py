@@ -31,7 +31,8 @@ class Problem:
 
     def __post_init__(self) -> None:
         codes = {
-            name: column.cat.codes.replace(-1, np.nan) for name, column in self.predictors.select_dtypes("category").items()
+            name: column.cat.codes.replace(-1, np.nan)
+            for name, column in self.predictors.select_dtypes("category").items()
         }
         self.x = np.ascontiguousarray(self.predictors.assign(**codes).to_numpy(np.float32))
         self.n_classes = self.response.nunique() if self.response.dtype == "category" else 0
@@ -72,7 +73,9 @@ def fit_xgboost(method: str, n_rounds: int = 1) -> Callable[[Problem, Any, int],
         else:
             gamma = max(problem.cp, 0) * problem.y.var() * len(problem.y)
             settings |= {"eta": 1, "lambda": 0, "min_child_weight": problem.minbucket, "gamma": gamma}
-        data = xgboost.DMatrix(problem.x[rows], problem.y[rows], weight=problem.weights_of(rows), nthread=threads)
+        data = xgboost.DMatrix(
+            problem.x[rows], problem.y[rows], weight=problem.weights_of(rows), nthread=threads
+        )
         return xgboost.train(settings, data, n_rounds)
 
     return fit
@@ -90,7 +93,11 @@ def fit_lightgbm(n_rounds: int = 1) -> Callable[[Problem, Any, int], Any]:
             "num_threads": threads,
             "verbose": -1,
         }
-        return lightgbm.train(settings, lightgbm.Dataset(problem.x[rows], problem.y[rows], weight=problem.weights_of(rows)), n_rounds)
+        return lightgbm.train(
+            settings,
+            lightgbm.Dataset(problem.x[rows], problem.y[rows], weight=problem.weights_of(rows)),
+            n_rounds,
+        )
 
     return fit
 
@@ -99,7 +106,9 @@ def fit_ydf(learner: str = "CartLearner", **settings: Any) -> Callable[[Problem,
     def fit(problem: Problem, rows: Any, threads: int) -> Any:
         import ydf
 
-        table = problem.predictors.assign(label=problem.y, **({} if problem.weights is None else {"w": problem.weights}))
+        table = problem.predictors.assign(
+            label=problem.y, **({} if problem.weights is None else {"w": problem.weights})
+        )
         return getattr(ydf, learner)(
             label="label",
             weights=None if problem.weights is None else "w",

@@ -72,19 +72,27 @@ def print_tables(results: Results) -> None:
         return [duration(row[name].seconds) if name in row else "" for name in names]
 
     def ratios(row: dict[str, Result]) -> list[str]:
-        return [f"{value:.{value < 10:d}f}x" if value else "" for value in (ratio(row, ("R",)), ratio(row, EXACT))]
+        return [
+            f"{value:.{value < 10:d}f}x" if value else "" for value in (ratio(row, ("R",)), ratio(row, EXACT))
+        ]
 
     def megabytes(row: dict[str, Result], names: tuple[str, ...]) -> list[str]:
         return [f"{max(row[name].peak_bytes, 0) / 1e6:,.0f}" if name in row else "" for name in names]
 
     table(
         ["Job", "gputree", "vs R", "vs fastest exact", *EXACT, *APPROXIMATE],
-        [[name, *times(row, (PYTHON,)), *ratios(row), *times(row, EXACT + APPROXIMATE)] for name, row in results.items()],
+        [
+            [name, *times(row, (PYTHON,)), *ratios(row), *times(row, EXACT + APPROXIMATE)]
+            for name, row in results.items()
+        ],
     )
     ours = (PYTHON, ESTIMATOR, COMMAND)
     table(
         ["Job", *ours, *(f"MB, {name}" for name in (PYTHON, COMMAND, *EXACT))],
-        [[name, *times(row, ours), *megabytes(row, (PYTHON, COMMAND, *EXACT))] for name, row in results.items()],
+        [
+            [name, *times(row, ours), *megabytes(row, (PYTHON, COMMAND, *EXACT))]
+            for name, row in results.items()
+        ],
     )
 
 
@@ -110,7 +118,9 @@ def draw_chart(results: Results, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--match", default="", help="only the jobs whose names match")
-    parser.add_argument("--only", nargs="+", choices=(PYTHON, ESTIMATOR, COMMAND, *EXACT, *APPROXIMATE), metavar="NAME")
+    parser.add_argument(
+        "--only", nargs="+", choices=(PYTHON, ESTIMATOR, COMMAND, *EXACT, *APPROXIMATE), metavar="NAME"
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--chart", type=Path)
     options = parser.parse_args()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from llvmlite.binding import get_host_cpu_features
 
 from gputree_kernels.cpu.sorting import sort_columns
 from gputree_kernels.heldout import logarithms
@@ -21,7 +22,7 @@ needs_toolchain = pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"),
 
 
 def run_script(name, **variables):
-    """Each of these scripts changes how Numba sees CUDA, so it gets a process of its own."""
+    """Each of these scripts changes how Numba sees the machine, so it gets a process of its own."""
     paths = os.pathsep.join(str(ROOT / folder) for folder in ("", "kernels"))
     environment = os.environ | {"PYTHONPATH": paths, **variables}
     result = subprocess.run(
@@ -84,3 +85,16 @@ def test_sorting_separates_values_that_share_their_leading_bits():
     )
     assert n_gaps.tolist() == np.isnan(x).sum(axis=1).tolist()
     assert n_values.tolist() == [len(np.unique(column[~np.isnan(column)])) for column in x]
+
+
+@pytest.mark.parametrize("feature", ["", "avx2", "avx512dq"])
+def test_vector_operations_for_each_kind_of_processor(feature, tmp_path):
+    if feature and not get_host_cpu_features().get(feature):
+        pytest.skip(f"this processor lacks {feature}")
+    features = {"": "", "avx2": "+avx2", "avx512dq": "+avx2,+avx512f,+avx512dq"}[feature]
+    variables = {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CPU_FEATURES": features,
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    assert run_script("vector_operations.py", **variables) == ["right"]

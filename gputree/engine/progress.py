@@ -6,6 +6,8 @@ import time
 from types import TracebackType
 from typing import Any, Self
 
+from gputree.notices import is_interactive
+
 _QUIET_SECONDS = 1.0
 
 
@@ -13,8 +15,7 @@ class Progress:
     """With `show="auto"` the bar appears on stderr after a second, in a terminal or a notebook."""
 
     def __init__(self, show: bool | str, total: int, unit: str) -> None:
-        interactive = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        self._wanted = interactive if show == "auto" else bool(show)
+        self._wanted = is_interactive() if show == "auto" else bool(show)
         self._due = time.monotonic() + (_QUIET_SECONDS if show == "auto" else 0)
         self._total, self._unit, self._done = total, unit, 0
         self._bar: Any = None

@@ -132,7 +132,7 @@ class CpuBackend(Backend):
         return {
             "scratch_width": width,
             "scratch": np.empty(n_threads * width, np.int64),
-            "spare_lists": np.empty(n_threads * (shape.n_rows + AHEAD), np.int32),
+            "spare_lists": np.empty(n_threads * (shape.n_rows + 2 * AHEAD), np.int32),
         }
 
     @contextmanager

@@ -84,7 +84,7 @@ def _drop_arrived(moving: Array, latest: Array, n_moving: int) -> int:
     n_kept = 0
     for turn in range(0, n_moving, WIDTH):
         places, live = load_first(latest[turn:], n_moving - turn)
-        n_kept += append(moving[n_kept:], load(moving[turn:]), live & ~(places < 0))
+        n_kept += append(moving[n_kept:], WIDTH, load(moving[turn:]), live & ~(places < 0))
     return n_kept
 
 

@@ -78,7 +78,7 @@ def _do_segments(work: Work, step: int, first: int, stop: int, worker: int) -> N
     """Items count node x variable. To SEARCH is to partition a parent and search its children."""
     scratch, spare = (
         work.scratch[worker * work.scratch_width :],
-        work.spare_lists[worker * (work.n_rows + AHEAD) :],
+        work.spare_lists[worker * (work.n_rows + 2 * AHEAD) :],
     )
     compiled = step == IMITATE or work.method != CUSTOM
     for node in range(first // work.n_variables, (stop - 1) // work.n_variables + 1):

@@ -39,8 +39,8 @@ def partition(work: Work, node: int, variable: int, spare: Array) -> None:
             new_right, right_pending = new_values_among(rights, new_values, right_pending, WIDTH)
             moved = moved | (entries & MISSING)
             moved = where(new_left | new_right, moved, moved | SAME)
-        n_left += append(left[n_left:], moved, lefts)
-        n_right += append(spare[n_right:], moved, rights)
+        n_left += append(left[n_left:], size - start, moved, lefts)
+        n_right += append(spare[n_right:], WIDTH, moved, rights)
     right = left[size - n_right :]
     for position in range(n_right):
         right[position] = spare[position]

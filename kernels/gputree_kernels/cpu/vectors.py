@@ -14,7 +14,7 @@ from numba.core.datamodel import models
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import intrinsic, lower_builtin, register_model
 
-from ..blocks import element_address
+from ..blocks import element_address, stack_int32
 from ..compiling import inline_host
 
 WIDTH = 16
@@ -34,6 +34,10 @@ class _Vector(types.Type):
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: _Vector) -> None:
         super().__init__(manager, vector, ir.VectorType(manager[vector.item].get_value_type(), WIDTH))
+
+
+def _has(context: Any, feature: str) -> bool:
+    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
 
 
 def _constant(item: Any, values: Any) -> Any:
@@ -192,45 +196,67 @@ def gather_pairs(context: Any, builder: Any, _: Any, words: Any, indices: Any) -
     return cgutils.pack_array(builder, halves)
 
 
-@_operation(lambda *_: types.int64)
-def append(context: Any, builder: Any, given: Any, array: Any, vector: Any, mask: Any) -> Any:
-    """Write the 32-bit lanes in the mask to the start of an array, and return how many they are."""
-    assert vector.type.element == _I32  # LLVM 22 miscompiles the compression of wider vectors
-    if "+avx512f" in context.codegen().magic_tuple()[2]:
-        count, undefined = builder.ctpop(mask), ir.Constant(vector.type, ir.Undefined)
-        packed = _call(
-            builder,
-            "experimental.vector.compress.{}",
-            vector.type,
-            vector.type,
-            vector,
-            _flags(builder, mask),
-            undefined,
-        )
-        address, first = (
-            builder.bitcast(array, vector.type.as_pointer()),
-            builder.sub(builder.shl(_I64(1), count), _I64(1)),
-        )
-        _call(
-            builder,
-            "masked.store.{}.p0",
-            vector.type,
-            ir.VoidType(),
-            packed,
-            address,
-            _I32(4),
-            _flags(builder, first),
-        )
-        return count
-    # Other processors have no such instruction, and LLVM's stand-ins branch or stall.
-    count, discard = _I64(0), cgutils.alloca_once(builder, vector.type.element)
-    for lane in range(WIDTH):
-        taken = builder.and_(builder.lshr(mask, _I64(lane)), _I64(1))
+@_operation(lambda *_: types.none)
+def _compress(context: Any, builder: Any, given: Any, array: Any, vector: Any, mask: Any) -> Any:
+    """Write the lanes in the mask to the start of an array, spoiling up to WIDTH items of it.
+
+    LLVM's own operation is fast only with AVX-512, and in version 22 is right only for 32-bit lanes.
+    """
+    assert vector.type.element == _I32
+
+    def put(count: Any, value: Any) -> None:
         address = element_address(context, builder, given[0], array, count)
-        target = builder.select(builder.trunc(taken, ir.IntType(1)), address, discard)
-        builder.store(builder.extract_element(vector, _I32(lane)), target)
-        count = builder.add(count, taken)
-    return count
+        builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=4)
+
+    def n_before(lane: int) -> Any:
+        return builder.ctpop(builder.and_(mask, _I64(2**lane - 1)))
+
+    if _has(context, "avx512f"):
+        arguments = vector, _flags(builder, mask), _constant(_I32, 0)
+        put(_I64(0), _call(builder, "experimental.vector.compress.{}", vector.type, vector.type, *arguments))
+    elif _has(context, "avx2"):  # a permutation of eight lanes, looked up by their byte of the mask
+        half = ir.VectorType(_I32, 8)
+        orders = [sorted(range(8), key=lambda lane: -(byte >> lane & 1)) for byte in range(256)]
+        table = context.insert_const_bytes(builder.module, bytes(lane for order in orders for lane in order))
+        table = builder.bitcast(table, ir.VectorType(ir.IntType(8), 8).as_pointer())
+        permute = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(half, [half, half]), "llvm.x86.avx2.permd"
+        )
+        for first in (0, 8):
+            byte = builder.and_(builder.lshr(mask, _I64(first)), _I64(255))
+            order = builder.zext(builder.load(builder.gep(table, [byte]), align=1), half)
+            lanes = builder.shuffle_vector(vector, vector, ir.Constant(half, list(range(first, first + 8))))
+            put(n_before(first), builder.call(permute, [lanes, order]))
+    else:
+        count = _I64(0)
+        for lane in range(WIDTH):
+            put(count, builder.extract_element(vector, _I32(lane)))
+            count = builder.add(count, builder.and_(builder.lshr(mask, _I64(lane)), _I64(1)))
+    return context.get_dummy_value()
+
+
+@_operation(lambda _: types.int64)
+def _count(_: Any, builder: Any, __: Any, mask: Any) -> Any:
+    return builder.ctpop(mask)
+
+
+@inline_host
+def append(array: Any, room: int, vector: Any, mask: int) -> int:
+    """Write the lanes in the mask to the start of an array, and count them. `room` items may be spoiled."""
+    if room >= WIDTH:
+        _compress(array, vector, mask)
+    else:
+        packed = stack_int32(WIDTH)
+        _compress(packed, vector, mask)
+        _store_some(array, load(packed), (1 << _count(mask)) - 1)
+    return _count(mask)
+
+
+@_operation(lambda *_: types.none)
+def _store_some(context: Any, builder: Any, _: Any, array: Any, vector: Any, mask: Any) -> Any:
+    address, flags = builder.bitcast(array, vector.type.as_pointer()), _flags(builder, mask)
+    _call(builder, "masked.store.{}.p0", vector.type, ir.VoidType(), vector, address, _I32(4), flags)
+    return context.get_dummy_value()
 
 
 @_operation(lambda _, vector, __: vector)
@@ -267,8 +293,15 @@ def largest(_: Any, builder: Any, __: Any, vector: Any) -> Any:
 
 
 @_operation(lambda _: _Vector(types.float64))
-def floats(_: Any, builder: Any, __: Any, vector: Any) -> Any:
-    return builder.sitofp(vector, ir.VectorType(ir.DoubleType(), WIDTH))
+def floats(context: Any, builder: Any, _: Any, vector: Any) -> Any:
+    doubles = ir.VectorType(ir.DoubleType(), WIDTH)
+    if _has(context, "avx512dq") or not _has(context, "avx2"):
+        return builder.sitofp(vector, doubles)
+    # AVX2 converts one lane at a time. Each half of a word is exact as the mantissa of a power of two.
+    low = builder.or_(builder.and_(vector, _constant(_I64, 2**32 - 1)), _constant(_I64, 0x4330 << 48))
+    high = builder.xor(builder.lshr(vector, _constant(_I64, 32)), _constant(_I64, 0x4530 << 48 | 2**31))
+    powers = _constant(doubles.element, 2.0**84 + 2.0**63 + 2.0**52)
+    return builder.fadd(builder.fsub(builder.bitcast(high, doubles), powers), builder.bitcast(low, doubles))
 
 
 @_operation(lambda _: _Vector(types.int64))
