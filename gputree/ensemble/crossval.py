@@ -51,6 +51,10 @@ def bagging_cv(formula: Any, data: Any, *, xval: Any = 10, **options: Any) -> Cr
 
 def _read_folds(design: Design, xval: Any, seed: int) -> np.ndarray:
     if not (xval is None or isinstance(xval, Real | np.bool_)):
+        if getattr(xval, "ndim", 1) == 2:  # such as a search's `folds`
+            if (width := xval.shape[1]) != 1:
+                raise ValueError(f"xval has {width} columns of fold labels: give one, or use grid_search")
+            xval = xval.iloc[:, 0] if isinstance(xval, pd.DataFrame) else np.asarray(xval)[:, 0]
         return number_folds(design.per_row(xval, "xval"))
     n_rows = len(design.rows)
     strata = design.response.values[:, 0] if design.schema.classes else None

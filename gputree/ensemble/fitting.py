@@ -1,6 +1,7 @@
 """`boosting`, `bagging` and `autoprune`: from a table and options to a fitted model."""
 
 from collections.abc import Collection
+from copy import deepcopy
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from gputree import checks
 from gputree.data.design import prepare
+from gputree.engine.control import TREE_OPTIONS
 from gputree.engine.devices import Resources
 from gputree.ensemble.growing import Job
 from gputree.ensemble.model import Ensemble, one_device, run
@@ -16,8 +18,9 @@ from gputree.ensemble.samples import read_samples
 from gputree.ensemble.settings import OPTIONS, Settings, check_classes, ensemble_method, read_settings
 from gputree.ensemble.state import Training
 from gputree.limits import MAX_ROWS
+from gputree.methods import method_name
 from gputree.notices import warn
-from gputree.tree.fitting import named, rpart
+from gputree.tree.fitting import fit_tree, named
 from gputree.tree.model import Tree
 
 _RESOURCES = tuple(vars(Resources()))
@@ -82,11 +85,16 @@ def autoprune(formula: Any, data: Any, **options: Any) -> Tree:
 
     The options are those of `rpart`. On a large table give `xval=10`: the default grows a tree per row.
     """
-    defaults = {"method": "class", "cp": -1, "xval": MAX_ROWS}
-    if options.get("minbucket") is None:
-        defaults["minsplit"] = 1
+    checks.known_options(options, TREE_OPTIONS | _SHARED | {"seed"})
     given = {name: value for name, value in options.items() if value is not None}
-    return rpart(formula, data, **defaults | given).prune("1se")  # type: ignore[arg-type]
+    resources = Resources(**{name: given.pop(name) for name in _RESOURCES if name in given})
+    choice = {name: given.pop(name, None) for name in ("weights", "subset")}
+    method = given.pop("method", "class")
+    design = prepare(formula, data, method=method_name(method), exclude=named(given.get("xval")), **choice)
+    if options.get("method") is None:
+        check_classes(design.schema, "autoprune")
+    defaults = {"cp": -1, "xval": MAX_ROWS, "seed": 0} | ({} if "minbucket" in given else {"minsplit": 1})
+    return fit_tree(design, method, defaults | given, resources).prune("1se")
 
 
 def read_call(
@@ -110,7 +118,8 @@ def read_call(
     if model == "boosting" and method is None:
         check_classes(design.schema)
     rest = {name: value for name, value in options.items() if name not in _SHARED}
-    return Training(design, resources, choice), read_settings(model, rest, design.schema.variables, method)
+    settings = read_settings(model, rest, design.schema.variables, method)
+    return Training(design, resources, deepcopy(choice)), settings
 
 
 def _columns(options: dict[str, Any]) -> dict[str, str]:

@@ -190,19 +190,20 @@ class Faults:
 
     def warn(self) -> None:
         assert self._last is not None
-        design, settings, n_classes = self._design, self._settings, np.count_nonzero(self._last.counts)
+        design, settings, n_classes = self._design, self._settings, int(np.count_nonzero(self._last.counts))
         warn_if_inexact(self._inexact, design)
-        rounds = f"in {self._n_clamped:,} of {self._n_trees:,} rounds"
         if not self._n_splits:
             reason = why_unsplit(tree_state(self._last, 0, design.schema, settings, "", 0))
             warn(f"every tree is only a root: {reason}")
-        elif 2 * self._n_clamped > self._n_trees and settings.coeflearn != "zhu" and n_classes > 2:
-            warn(
-                f"{rounds} the tree's error reached 1/2, where AdaBoost.M1 clamps it and starts afresh; with "
-                f"{n_classes} classes use SAMME (coeflearn='zhu'), or deeper trees"
-            )
         elif 2 * self._n_clamped > self._n_trees:
-            warn(
-                f"{rounds} the tree was no better than chance, so boosting started afresh; try deeper trees "
-                "or a smaller cp"
-            )
+            warn(f"in {self._n_clamped:,} of {self._n_trees:,} rounds {why_clamped(settings, n_classes)}")
+
+
+def why_clamped(settings: Settings, n_classes: int) -> str:
+    """What happened in a clamped round, and what would help."""
+    if settings.coeflearn != "zhu" and n_classes > 2:
+        return (
+            "the tree's error reached 1/2, where AdaBoost.M1 clamps it and starts afresh; with "
+            f"{n_classes} classes use SAMME (coeflearn='zhu'), or deeper trees"
+        )
+    return "the tree was no better than chance, so boosting started afresh; try deeper trees or a smaller cp"

@@ -44,7 +44,10 @@ class _ByTree(Sequence[Any]):
         return len(self._positions)
 
     def __getitem__(self, key: Any) -> Any:
-        chosen = self._positions[key]
+        try:
+            chosen = self._positions[key]
+        except IndexError:
+            raise IndexError(f"there are {len(self):,} {self._what}, so none at position {key}") from None
         return list(map(self._make, chosen)) if isinstance(chosen, range) else self._make(chosen)
 
     def __repr__(self) -> str:
@@ -54,8 +57,9 @@ class _ByTree(Sequence[Any]):
 class Ensemble:
     """Boosted or bagged trees. It never changes: extending and pruning return a new one.
 
-    Methods take `data` as a table, with `y` beside it if the fit was `(X, y)`; without it they use
-    the training rows. `mfinal` means the first so many trees, and defaults to `best_mfinal`.
+    Methods take `data` as a table; without it they use the training rows. After a fit to `(X, y)`,
+    those that need the response take such a pair, or `y=`. `mfinal` means the first so many trees,
+    and defaults to `best_mfinal`.
     """
 
     def __init__(self, state: EnsembleState) -> None:
@@ -64,11 +68,17 @@ class Ensemble:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._state.without_rows(),)
 
+    def __copy__(self, memo: Any = None) -> "Ensemble":
+        """Unlike a pickle, a copy keeps the training rows."""
+        return type(self)(self._state)
+
+    __deepcopy__ = __copy__
+
     def __repr__(self) -> str:
         state, settings = self._state, self._state.settings
         name = _COEFFICIENTS[settings.coeflearn] if self.model == "boosting" else "Bagging"
         best = "" if state.validation is None else f", best at {self.best_mfinal:,}"
-        dropped = f"; {state.n_dropped:,} rows dropped for missing values" if state.n_dropped else ""
+        dropped = f"; {state.n_dropped:,} row(s) dropped for missing values" if state.n_dropped else ""
         return f"{name} of {state.n_trees:,} {self.method} trees{best}: {state.schema.formula}{dropped}"
 
     @property
@@ -152,7 +162,7 @@ class Ensemble:
             shares(prediction.count_votes(state.voters, rows.x, size, state.resources)), rows
         )
 
-    def errorevol(self, data: Any = None, *, y: Any = None) -> pd.Series:
+    def errorevol(self, data: Any = None, y: Any = None) -> pd.Series:
         """The error of the first 1, 2, ... trees."""
         state = self._state
         return scoring.by_size(
@@ -233,10 +243,8 @@ class Ensemble:
             self._require_classes("prune_by_margin"),
             checks.choice("margin", margin, ordering.MARGINS),
         )
-        training = state.read_again(*scoring.as_pair(train), state.resources, weights=weights, subset=subset)
-        return Ensemble(
-            ordering.prune_by_margin(state, training, state.labelled(*scoring.as_pair(test)), margin)
-        )
+        training = state.read_again(train, None, state.resources, weights=weights, subset=subset)
+        return Ensemble(ordering.prune_by_margin(state, training, state.labelled(test), margin))
 
     def plot_importance(self, ax: Any = None) -> Any:
         return plot_importance(self.importance, ax)
@@ -257,8 +265,7 @@ class Ensemble:
 
     @staticmethod
     def _curves(compute: Callable[..., pd.Series], data: Any, train: Any) -> dict[str, pd.Series]:
-        pairs = {"test": scoring.as_pair(data)} | ({} if train is None else {"train": scoring.as_pair(train)})
-        return {name: compute(table, y=y) for name, (table, y) in pairs.items()}
+        return {"test": compute(data)} | ({} if train is None else {"train": compute(train)})
 
     def _resources(self, client: Any = None, **given: Any) -> Resources:
         """Those of the fit, unless others are given."""

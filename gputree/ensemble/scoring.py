@@ -45,12 +45,13 @@ def training_rows(design: Design) -> Labelled:
     return Labelled(design.x, design.index, design.response, weights)
 
 
-def as_pair(data: Any) -> tuple[Any, Any]:
-    """A table and its response, from `(X, y)` or from a table that holds its own."""
-    return (data[0], data[1]) if isinstance(data, tuple) and len(data) == 2 else (data, None)
+def as_pair(data: Any, y: Any = None) -> tuple[Any, Any]:
+    """A table and its response, which may come as the pair `(X, y)`. It is None if the table holds it."""
+    return (data[0], data[1]) if y is None and isinstance(data, tuple) and len(data) == 2 else (data, y)
 
 
 def read_labelled(schema: Schema, data: Any, y: Any = None, needed: np.ndarray | None = None) -> Labelled:
+    data, y = as_pair(data, y)
     x, index = schema.encode(data, needed)
     response = schema.encode_response(data, y)
     known = ~np.isnan(response.values).any(axis=1)

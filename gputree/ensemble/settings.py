@@ -75,10 +75,10 @@ def read_settings(
     return Settings(model, control, ensemble_method(model, method), parameters, **own)
 
 
-def check_classes(schema: Schema) -> None:
-    """Boosting reads any response as classes, which is seldom meant for fractions."""
+def check_classes(schema: Schema, caller: str = "boosting") -> None:
+    """Boosting and `autoprune` read any response as classes, which is seldom meant for fractions."""
     if not schema.declared and any(isinstance(label, float) and label % 1 for label in schema.classes):
         raise ValueError(
-            f"boosting predicts classes, but the response {schema.response_name!r} holds fractions: use "
-            "bagging for regression, or method='class' if each value is a class"
+            f"{caller} predicts classes, but the response {schema.response_name!r} holds fractions: use "
+            "rpart or bagging for regression, or method='class' if each value is a class"
         )

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -28,7 +29,7 @@ class Training:
 
     design: Design
     resources: Resources
-    choice: dict[str, Any]  # `weights` and `subset`, as given
+    choice: dict[str, Any]  # copies of `weights` and `subset`, as given
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,8 @@ class EnsembleState:
 
     def size(self, mfinal: Any = None) -> int:
         """How many trees vote: as asked, or else the best number on a validation table, or all."""
+        if np.ndim(mfinal):
+            raise TypeError("mfinal must be one number; a response goes in y=, or in a pair (X, y)")
         if mfinal is not None:
             return checks.whole("mfinal", mfinal, 1, self.n_trees)
         return self.n_trees if self.validation is None else int(self.validation.argmin()) + 1
@@ -91,6 +94,8 @@ class EnsembleState:
 
     def labelled(self, data: Any, y: Any = None) -> scoring.Labelled:
         if data is None:
+            if y is not None:
+                raise ValueError("y needs the table that it belongs to, as data")
             return scoring.training_rows(self.design())
         return scoring.read_labelled(self.schema, data, y, self.needed)
 
@@ -163,7 +168,10 @@ class EnsembleState:
         """The training rows from the caller's table, which must be the very same."""
         known = self.origin.choice if isinstance(self.origin, Training) else self.columns
         choice = {name: known.get(name) if value is None else value for name, value in choice.items()}
-        if (y is None) == (self.schema.response_term is None):
+        table, y = scoring.as_pair(table, y)
+        if y is None and self.schema.response_term is None:
+            raise ValueError("this ensemble was fitted as (X, y), so give that pair as the table")
+        if y is not None and self.schema.response_term is not None:
             raise ValueError("y goes with an ensemble that was fitted as (X, y), and with no other")
         source = (self.schema.formula, table) if y is None else (table, y)
         method, exclude = self.voters.criterion.name, named(*self.columns.values())
@@ -177,7 +185,7 @@ class EnsembleState:
                 "the table differs from the one that the ensemble was fitted to: give the same rows and "
                 "columns in the same order, with the same weights and subset"
             )
-        return Training(design, resources, choice)
+        return Training(design, resources, deepcopy(choice))
 
 
 def checksum(design: Design) -> int:
