@@ -191,7 +191,7 @@ def test_supplied_labels_with_dropped_rows(numbers):
     ("grid", "options", "message"),
     [
         ({"cpp": [0.1]}, {}, "did you mean 'cp'"),
-        ({"mfinal": [5]}, {}, "unknown option 'mfinal'"),
+        ({"mfinal": [5]}, {}, "mfinal needs model='boosting' or 'bagging'"),
         ({"cp": []}, {}, "no values of cp"),
         ({"cp": {0.1, 0.2}}, {}, "values of cp must be a list"),
         ({"cp": [0.1, np.nan]}, {}, "cp must be finite"),

@@ -112,7 +112,7 @@ def _distinct(given: Iterable[Any]) -> tuple[list[Any], np.ndarray]:
     values: list[Any] = []
     places = []
     for value in given:
-        value = value.item() if isinstance(value, np.generic) else value
+        value = value.item() if isinstance(value, np.generic | np.ndarray) and not value.ndim else value
         plain = isinstance(value, _PLAIN)
         key = (type(value), value) if plain else repr(canonical(value))
         if key not in seen:

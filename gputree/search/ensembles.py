@@ -13,12 +13,13 @@ from gputree.engine.growing import Engine
 from gputree.engine.progress import Progress
 from gputree.ensemble.bagging import bag
 from gputree.ensemble.boosting import boost
-from gputree.ensemble.growing import Job
+from gputree.ensemble.growing import Job, why_clamped
 from gputree.ensemble.model import Ensemble, run
 from gputree.ensemble.settings import OPTIONS, Settings, check_classes, ensemble_method, read_settings
 from gputree.ensemble.state import Training
 from gputree.ensemble.votes import Voters, predict_at_sizes
-from gputree.search.family import Family, Run
+from gputree.notices import warn
+from gputree.search.family import Family, Run, Scored
 from gputree.search.metrics import Guesses, scored_rows
 from gputree_kernels.threads import stretches
 
@@ -74,8 +75,8 @@ class _EnsembleFamily(Family):
         for values, probabilities in predict_at_sizes(voters, self.design.x, rows, sizes, threads):
             yield Guesses(values, probabilities if on_probabilities else None)
 
-    def score(self, progress: Progress | None, engine_for: EngineFor, runs: Sequence[Run]) -> np.ndarray:
-        design, metric, results = self.design, self.metric, []
+    def score(self, progress: Progress | None, engine_for: EngineFor, runs: Sequence[Run]) -> Scored:
+        design, metric, results, n_clamped = self.design, self.metric, [], []
         for group, own in itertools.groupby(runs, key=lambda pair: pair[0]):
             sizes, copies = np.unique(self.sizes[self.groups[group]], return_inverse=True)
             folds = [fold for _, fold in own]
@@ -92,7 +93,17 @@ class _EnsembleFamily(Family):
                 ]
                 leaves = np.add.reduceat(voters.trees.nodes["left"] < 0, voters.trees.roots, dtype=np.int64)
                 results.append(np.column_stack([scores, leaves.cumsum()[sizes - 1]])[copies])
-        return np.concatenate(results)
+                n_clamped.append(voters.n_clamped)
+        return Scored(np.concatenate(results), n_clamped)
+
+    def warn_if_clamped(self, n_clamped: np.ndarray, n_trees: np.ndarray) -> None:
+        if weak := np.flatnonzero(2 * n_clamped > n_trees).tolist():
+            n_cells, first = sum(len(self.groups[group]) for group in weak), self.groups[weak[0]]
+            reason = why_clamped(self.settings[weak[0]], len(np.unique(self.design.response.values)))
+            warn(
+                f"in most rounds of {n_cells:,} of the {self.cells.count:,} cells, such as cell "
+                f"{first[self.sizes[first].argmax()]}, {reason}"
+            )
 
     def predict(self, cell: int, on_probabilities: bool, resources: Resources) -> list[Guesses]:
         settings = self._read(self.cells.options(cell))

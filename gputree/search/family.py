@@ -3,21 +3,28 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from gputree.data.design import Design
 from gputree.engine.cluster import EngineFor
+from gputree.engine.control import Control
 from gputree.engine.devices import Resources
 from gputree.engine.progress import Progress
-from gputree.methods import PARAMETERS, Criterion, fit_criterion, method_name
+from gputree.methods import PARAMETERS, Classes, Criterion, fit_criterion, method_name
+from gputree.notices import warn
 from gputree.search.cells import Cells
 from gputree.search.folds import Folds
 from gputree.search.metrics import Guesses, Metric
 
 # A group of cells and a fold: one tree, or one ensemble, to grow.
 Run = tuple[int, int]
+
+
+class Scored(NamedTuple):
+    results: np.ndarray  # a row (score, leaves) for each cell of each run, in order
+    n_clamped: list[int]  # rounds of boosting, by run
 
 
 @dataclass(eq=False)
@@ -54,13 +61,32 @@ class Family(ABC):
             fit_criterion(self.method, self.design, sets[-1], self.design.weights)
         return sets, kinds
 
+    def warn_if_inexact(self) -> None:
+        """Told from the levels, before anything is grown, so that a resumed search says it too."""
+        if not isinstance(self.criterion, Classes) or len(self.criterion.searched) < 3:
+            return
+        least = self.cells.read("max_exact_levels", lambda value: value or Control.max_exact_levels).min()
+        names = [
+            repr(variable.name)
+            for variable, codes in zip(self.design.schema.variables, self.design.x, strict=True)
+            if variable.kind == "factor" and len(np.unique(codes[~np.isnan(codes)])) > least
+        ]
+        if names:
+            warn(
+                f"splits on {', '.join(names)} come from a heuristic in nodes where more than "
+                f"max_exact_levels={least:g} levels are present; a refit marks them exact=False in splits"
+            )
+
+    def warn_if_clamped(self, n_clamped: np.ndarray, n_trees: np.ndarray) -> None:  # noqa: B027
+        """From each group's clamped rounds of boosting, and all its trees."""
+
     @abstractmethod
     def __post_init__(self) -> None:
         """Check every cell's options, and form the groups."""
 
     @abstractmethod
-    def score(self, progress: Progress | None, engine_for: EngineFor, runs: Sequence[Run]) -> np.ndarray:
-        """A row (score, leaves) for each cell of each run, in order. Progress counts trees."""
+    def score(self, progress: Progress | None, engine_for: EngineFor, runs: Sequence[Run]) -> Scored:
+        """Grow and score some runs. Progress counts trees."""
 
     @abstractmethod
     def predict(self, cell: int, on_probabilities: bool, resources: Resources) -> list[Guesses]:

@@ -64,7 +64,7 @@ def read_folds(
 ) -> Folds:
     """`check_size` sees the numbers of repeats and of folds in all before they are drawn."""
     repeats = checks.whole("repeats", repeats, 1)
-    owners = None if groups is None else _codes(design, groups, "groups")
+    owners = None if groups is None else _owners(design, groups)
     if xval is not None and not isinstance(xval, Real | np.bool_):
         folds = _supplied(design, xval, repeats, owners)
         check_size(len(folds.numbers), len(folds))
@@ -82,10 +82,10 @@ def read_folds(
     return Folds(numbers, [pd.RangeIndex(1, n_folds + 1)] * repeats)
 
 
-def _codes(design: Design, given: Any, name: str) -> np.ndarray:
-    codes, _ = pd.factorize(design.per_row(given, name))
+def _owners(design: Design, groups: Any) -> np.ndarray:
+    codes, _ = pd.factorize(design.per_row(groups, "groups"))
     if (codes < 0).any():
-        raise ValueError(f"{name} has a missing value, at position {np.argmax(codes < 0)} of the rows used")
+        raise ValueError(f"groups has a missing value, at position {np.argmax(codes < 0)} of the rows used")
     return codes
 
 
@@ -115,7 +115,7 @@ def _firsts(codes: np.ndarray) -> np.ndarray:
 
 def _strata(design: Design, stratify: Any, n_folds: int) -> np.ndarray | None:
     if stratify is not None and not isinstance(stratify, bool | np.bool_):
-        return _codes(design, stratify, "stratify")
+        return pd.factorize(design.per_row(stratify, "stratify"), use_na_sentinel=False)[0]
     is_class, y = design.response.kind == "factor", design.response.values[:, -1]
     if not (is_class if stratify is None else stratify):
         return None

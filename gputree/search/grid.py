@@ -75,6 +75,7 @@ def grid_search(
     See docs/grids.md.
     """
     kind = _FAMILIES[checks.choice("model", model, _FAMILIES)]
+    _check_names(kind, grid, options)
     cells, seed = read_cells(grid, options, kind.options), check_seed(seed)
     places = read_devices(device, threads, memory, progress, client)
     given, labels = {"weights": weights, "subset": subset}, {"xval": xval, "groups": groups}
@@ -88,8 +89,22 @@ def grid_search(
     # A copy of a design lets go of the caller's table.
     family = kind(copy(design), method, criterion, cells, folds, measure, seed, given)
     saved = None if checkpoint is None else Checkpoint(checkpoint, family)
+    family.warn_if_inexact()
     scores, leaves = score_all(family, places, client, saved)
     return Search(family, replace(places[0], threads=threads, memory=memory), scores, leaves.mean(axis=1))
+
+
+def _check_names(kind: type[Family], grid: Any, fixed: Mapping[str, Any]) -> None:
+    """Say where a real option belongs, rather than call it unknown."""
+    blocks = grid if isinstance(grid, Sequence) else [grid]
+    names = {name for block in blocks if isinstance(block, Mapping) for name in block} | fixed.keys()
+    for name in sorted(names - set(kind.options), key=str):
+        if name in (grid_search.__kwdefaults__ or ()):
+            raise TypeError(f"{name} is the same for all cells: give it as a keyword, not in the grid")
+        if models := [repr(other.name) for other in _FAMILIES.values() if name in other.options]:
+            raise TypeError(f"{name} needs model={' or '.join(models)}, but model is {kind.name!r}")
+        if name in ("validation", "patience", "samples"):
+            raise TypeError(f"{name} does not apply to a grid, whose folds choose the rows; vary mfinal")
 
 
 def _check_size(n_cells: int, n_rows: int, n_repeats: int, n_folds: int) -> None:

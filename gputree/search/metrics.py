@@ -1,6 +1,8 @@
 """Scoring the predictions for a fold's rows. docs/grids.md defines each metric."""
 
+import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
@@ -80,6 +82,8 @@ class Metric:
         else:
             predicted = guesses.probabilities[picks]
         score = self.function(truth, predicted, **({} if weights is None else {"sample_weight": weights}))
+        if isinstance(score, np.generic | np.ndarray) and not score.ndim:
+            score = score.item()
         if not isinstance(score, Real):
             raise TypeError(f"the metric must return one number, not {type(score).__name__}")
         return float(score)
@@ -101,6 +105,8 @@ def read_metric(
     metric: Any, maximize: Any, predict_type: Any, design: Design, criterion: Criterion
 ) -> Metric:
     if callable(metric):
+        if design.weights is not None:
+            _check_takes_weights(metric)
         return Metric(
             getattr(metric, "__name__", type(metric).__name__),
             maximize is not None and checks.flag("maximize", maximize),
@@ -118,6 +124,14 @@ def read_metric(
     if name != "risk" and criterion.name == "user" and len(criterion.observe(design.response)) > 1:
         raise ValueError(f"metric {name!r} needs a response of one column")
     return Metric(name, name == "auc", name in ("logloss", "auc"))
+
+
+def _check_takes_weights(function: Callable[..., Any]) -> None:
+    try:
+        with suppress(ValueError):  # a compiled function may have no signature
+            inspect.signature(function).bind_partial(sample_weight=None)
+    except TypeError:
+        raise TypeError("there are weights, so metric must take (truth, predicted, sample_weight)") from None
 
 
 def scored_rows(design: Design, folds: Folds, fold: int) -> np.ndarray:

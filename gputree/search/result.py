@@ -112,4 +112,6 @@ class Search:
         n_cells, n_folds = self._scores.shape
         leading = self.table.iloc[np.lexsort((self._leaves, self._losses()))[:_ROWS_SHOWN]]
         title = f"{self._family.name} grid of {n_cells:,} cells on {n_folds:,} folds"
+        if n_dropped := self._family.design.n_dropped:
+            title += f"; {n_dropped:,} row(s) dropped for missing values"
         return f"{title}; the best by {self.metric}:\n{leading}"

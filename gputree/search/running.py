@@ -40,14 +40,19 @@ def score_all(
     work = family.n_trees * max(family.design.x.size, _LEAST_WORK_PER_TREE) + _WORK_PER_CELL * sizes
     divided = client is not None or checkpoint is not None or len(places) > 1
     tasks = _divide(runs, work[runs[:, 0]], _LEAST_PARTS if divided else 1)
+    n_clamped = np.zeros(len(sizes), np.int64)
     with Progress(places[0].progress, int(family.n_trees[runs[:, 0]].sum()), "tree") as progress:
         function = partial(_score_part, family, progress if client is None else None)
-        for index, part in map_tasks(client, family.design, places, function, tasks) if tasks else ():
+        for index, (part, clamped) in (
+            map_tasks(client, family.design, places, function, tasks) if tasks else ()
+        ):
             enter(part)
+            np.add.at(n_clamped, tasks[index][:, 0], clamped)
             if checkpoint:
                 checkpoint.save(part)
             if client is not None:
                 progress.advance(int(family.n_trees[tasks[index][:, 0]].sum()))
+    family.warn_if_clamped(n_clamped, family.n_trees * (~done).sum(axis=1))
     return scores, leaves
 
 
@@ -60,11 +65,13 @@ def _divide(runs: np.ndarray, work: np.ndarray, least_parts: int) -> Sequence[np
     return np.split(runs, np.diff(numbers).nonzero()[0] + 1)
 
 
-def _score_part(family: Family, progress: Progress | None, engine_for: EngineFor, runs: np.ndarray) -> Part:
-    results = family.score(progress, engine_for, runs.tolist())
+def _score_part(
+    family: Family, progress: Progress | None, engine_for: EngineFor, runs: np.ndarray
+) -> tuple[Part, list[int]]:
+    results, n_clamped = family.score(progress, engine_for, runs.tolist())
     groups = [family.groups[group] for group in runs[:, 0].tolist()]
     folds = np.repeat(runs[:, 1], [len(group) for group in groups])
-    return Part(np.concatenate(groups), folds, results[:, 0], results[:, 1])
+    return Part(np.concatenate(groups), folds, results[:, 0], results[:, 1]), n_clamped
 
 
 def _check_user_code(
@@ -77,6 +84,6 @@ def _check_user_code(
 ) -> None:
     """No fingerprint covers what a function does, so the first and last saved runs are done again."""
     runs = np.unique(np.argwhere(done)[[0, -1]], axis=0)
-    for _, part in map_tasks(client, family.design, place, partial(_score_part, family, None), [runs]):
+    for _, (part, _) in map_tasks(client, family.design, place, partial(_score_part, family, None), [runs]):
         if not np.allclose(part.scores, scores[part.cells, part.folds], 1e-9, 0, equal_nan=True):
             raise checkpoint.refusal("a metric or method that gave other scores")

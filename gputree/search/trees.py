@@ -21,7 +21,7 @@ from gputree.engine.growing import Engine
 from gputree.engine.plans import Plan
 from gputree.engine.progress import Progress
 from gputree.methods import Classes, Criterion, fit_criterion
-from gputree.search.family import Family, Run
+from gputree.search.family import Family, Run, Scored
 from gputree.search.metrics import Guesses, scored_rows
 from gputree.tree.fitting import fit_tree
 from gputree.tree.model import Tree
@@ -98,7 +98,7 @@ class TreeFamily(Family):
             for control, cell, fold in wanted
         ]
 
-    def score(self, progress: Progress | None, engine_for: EngineFor, runs: Sequence[Run]) -> np.ndarray:
+    def score(self, progress: Progress | None, engine_for: EngineFor, runs: Sequence[Run]) -> Scored:
         plans = self._plans([(self.controls[group], self.groups[group][0], fold) for group, fold in runs])
         engine = engine_for(plans[0].control, plans[0].criterion, len(self.groups) * len(self.folds))
         rows = {fold: scored_rows(self.design, self.folds, fold) for fold in {fold for _, fold in runs}}
@@ -113,7 +113,7 @@ class TreeFamily(Family):
                 tree, self.limits[self.groups[group]], _HeldOut(criterion, observed, rows[fold]), threads
             )
 
-        return np.concatenate(_grow_each(engine, plans, score_tree, progress))
+        return Scored(np.concatenate(_grow_each(engine, plans, score_tree, progress)), [0] * len(runs))
 
     def _score_by_node(self, tree: Trees, limits: np.ndarray, held: _HeldOut, threads: int) -> np.ndarray:
         criterion, observed, rows = held
