@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gputree.data.files import ReadOptions, read_table
+from gputree.data.files import ReadOptions, read_table, records
 
 CLEAN = "city,x,n,day\nKöln,1234.5,1,2024-01-31\nNone,,-2,2024-02-03\nOslo,-0.25,3,\n"
 LONG = 500  # more rows than the reader samples
@@ -80,6 +80,8 @@ SAME = {
     "month names": CLEAN.replace("2024-01-31", "31-Jan-24").replace("2024-02-03", '"February 3, 2024"'),
     "zones": CLEAN.replace("01-31", "01-31T02:00:00+02:00").replace("02-03", "02-03T00:00Z"),
     "totals": CLEAN + "Total,1234.25,2,\n",
+    "footnotes": CLEAN + 'Total,1234.25,2,\n,,,\nSource: ONS,,,\n\n"* rounded,\nand revised"\n\n',
+    "joined files": CLEAN.replace("Oslo", "\ufeffcity,x,n,day\nOslo"),
 }
 
 
@@ -95,6 +97,7 @@ def test_other_spellings_give_the_clean_table(read, name):
         ('x,y\n"1,234",a\n', "'x', line 2: '1,234'.*--decimal", {"decimal": "."}, [1234]),
         ("x\n01/02/2024\n", "line 2.*--date-order", {"date_order": "mdy"}, [datetime(2024, 1, 2)]),
         ("x\n1\n2\n3\n4\n5\nn.k.\n", "line 7: 'n.k.'.*--na", {"na": ["n.k."]}, [1, 2, 3, 4, 5, None]),
+        ("x,y\n" + "1,a\n" * 20 + "Source: ONS,\n", "line 22.*--skip-row", {"skip_row": [22]}, [1] * 20),
         ("x\n1 kg\n2 g\n", "line 3: '2 g'.*--text", {"text": ["x"]}, ["1 kg", "2 g"]),
         ("x,y\n1,2\n3,4,5\n6,7\n", "line 3 has 3 cells.*--skip-row 3", {"skip_row": [3]}, [1, 6]),
         ("Sales, north\nx,y\n0,a\n1,b\n", "line 2: 'x'.*--header-row", {"header_row": 2}, [0, 1]),
@@ -143,6 +146,11 @@ def test_a_broken_file_is_refused(read, content, message):
         (["€5", "€6"], [5, 6]),
         (["Inf", "-inf", "NaN"], [np.inf, -np.inf, None]),
         (["9007199254740993", "1"], [9007199254740993, 1]),
+        (["9007199254740993", "", "1"], [9007199254740993, None, 1]),
+        (["12345678901234567891", "1"], ["12345678901234567891", "1"]),
+        (["1" * 23, "", "1" * 22 + "2"], ["1" * 23, None, "1" * 22 + "2"]),
+        (["25" + "0" * 20, "1"], [2.5e21, 1]),
+        (['"$1,234"', "$999"], [1234, 999]),
         (["TRUE", "false", "NA"], [True, False, None]),
         (["1:30:00", "2 days 00:00:01"], [timedelta(minutes=90), timedelta(2, 1)]),
         (["2", "3", "4", "5more"], ["2", "3", "4", "5more"]),
@@ -154,6 +162,33 @@ def test_a_broken_file_is_refused(read, content, message):
 )
 def test_one_column(read, cells, expected):
     assert listed(read("\n".join(["x", *cells, ""])).x) == expected
+
+
+def test_a_rare_word_among_few_numbers_is_reported(read):
+    assert listed(read("x\n0\n3+\n" + "1\n" * 20).x)[:2] == ["0", "3+"]
+    assert "since '3+' is no number" in read.notes[0]
+
+
+def test_sparse_last_rows_are_not_footnotes(read):
+    assert listed(read("city,x\nOslo,1\n\nNew York,\n").city) == ["Oslo", "New York"]
+    assert listed(read("text,x\nok,1\nNote: late,\n").text) == ["ok", "Note: late"]
+    assert listed(read('x,text\n1,"a\n\nNote: b"\n').text) == ["a\n\nNote: b"]
+
+
+@pytest.mark.parametrize("sep", ",\t|")
+def test_counting_quotes_finds_the_records_that_parsing_does(sep):
+    random = np.random.default_rng(0)
+    cells = ["", "", "a", "é 1", '""', '" "', '""""', f'"{sep}"', '"a\n\nb"', f'"a""{sep}\n{sep}\nb"']
+    for _ in range(200):
+        rows = (sep.join(random.choice(cells, random.integers(4))) for _ in range(random.integers(6)))
+        body = "\n".join(rows).encode()
+        np.testing.assert_equal(records.measure(body, sep, 3), records._measure_one_by_one(body, sep, 3))
+
+
+def test_long_integers_in_parquet_keep_their_digits_beside_gaps(read):
+    pytest.importorskip("pyarrow")
+    ids = [2**60 + 1, None, 2**60 + 2]
+    assert listed(read(pd.DataFrame({"id": pd.array(ids)}).to_parquet()).id) == ids
 
 
 def test_late_rows_decide_the_type(read):
@@ -227,6 +262,8 @@ def test_a_workbook_gives_the_clean_table(read):
         [None, "None", "#N/A", "-2", "3 Feb 2024"],
         [],
         [None, "Oslo", -0.25, 3],
+        [],
+        [None, "Source: ONS"],
     ]
     content = workbook([["Notes"], ["none"]], rows)
     pd.testing.assert_frame_equal(read(content), read(CLEAN))

@@ -28,6 +28,8 @@ _LOOSE_TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "wahr", "vrai
     ("false", "f", "no", "n", "0", "0.0", "falsch", "faux"), False
 )
 _DAY_NUMBER = re.compile(r"\d{5}(?:[.,]\d+)?")
+_FLOAT_DIGITS = 17
+_POINT_MONEY = ("$", "US$", "USD", "£", "GBP", "¥", "₹")  # after these, a comma groups thousands
 _WHOLE = re.compile(r"[-+]?\d{1,19}")
 
 
@@ -115,6 +117,8 @@ class Column:
         position[self.present] = np.arange(len(self.present))
         if kind == "boolean":
             values = pd.array(values, dtype="boolean")
+        elif values.dtype.kind == "i" and np.abs(values).max() >= 2**53:  # floats would lose digits
+            values = pd.array(values, dtype="Int64")
         return pd.api.extensions.take(values, position[self.codes], allow_fill=True)
 
     def text(self, levels: Mapping[str, str] | None = None) -> np.ndarray:
@@ -135,9 +139,13 @@ class Column:
             return "number" if self.missing.issuperset(self.words) else "text"
         if all(cell.lower() in _TRUTH for cell in cells):
             return "boolean"
-        if all(map(str.isdigit, cells)) and any(cell[0] == "0" and len(cell) > 1 for cell in cells):
-            self.note("kept as text for its leading zeros (--number reads it as numbers)")
-            return "text"
+        if all(map(str.isdecimal, cells)):
+            if any(cell[0] == "0" and len(cell) > 1 for cell in cells):
+                self.note("kept as text for its leading zeros (--number reads it as numbers)")
+                return "text"
+            if any(len(cell.rstrip("0")) > _FLOAT_DIGITS and float(cell) >= 2**63 for cell in cells):
+                self.note("kept as text, since numbers would lose digits (--number reads it as numbers)")
+                return "text"
         if all(map(PLAIN.fullmatch, cells)):
             return "number"
         if all(cell[0] == "(" for cell in cells):  # labels such as (1), not debts
@@ -158,6 +166,13 @@ class Column:
                 return kind
             if stray[0] and counts[stray].sum() == 1 < counts[~stray].sum():  # units, or the real header
                 return kind
+            if share <= 0.05:
+                closes = stray[-1] and counts[stray].sum() == 1 and self.codes[-1] == self.present[-1]
+                if closes and " " in cells[-1]:  # a footnote
+                    return kind
+                self.note(
+                    f"read as text, since {cells[stray.argmax()]!r} is no {kind} (--na if it means missing)"
+                )
         return "text"
 
     def _refuse(self, position: int, problem: str) -> ValueError:
@@ -214,6 +229,8 @@ class Column:
             mark = "."
         elif self.conventions.mark:
             mark = self.conventions.mark
+        elif all(numerals[at].unit in _POINT_MONEY and "," in self.cells[at] for at in unsure):
+            mark = "."
         else:
             point, comma, _ = numerals[unsure[0]]
             raise self._refuse(

@@ -1,21 +1,28 @@
 """Splitting CSV and TSV files into cells. pandas parses the columns that are plain numbers."""
 
-import csv
 import io
 import re
 import warnings
-from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import compress, repeat
+from collections import Counter, deque
+from collections.abc import Callable
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 from charset_normalizer import from_bytes
 
 from gputree.data.files.columns import Conventions, tidy
-from gputree.data.files.layout import SAMPLE_ROWS, Grid, find_header, note_empty_rows
+from gputree.data.files.layout import (
+    FOOT_ROWS,
+    SAMPLE_ROWS,
+    Grid,
+    find_footnotes,
+    find_header,
+    note_empty_rows,
+)
 from gputree.data.files.numerals import PLAIN, is_number
 from gputree.data.files.options import Note, ReadOptions
+from gputree.data.files.records import measure, records
 
 _NO_SEPARATOR = "\x1f"
 _BLOCK = 2**18  # bytes
@@ -77,24 +84,10 @@ def _as_utf8(raw: bytes, options: ReadOptions, note: Note) -> bytes:
     return data.replace(b"\0", b"")
 
 
-def _records(stream: io.BytesIO, sep: str, first: int = 1) -> Iterator[tuple[int, int, list[str]]]:
-    """Yield the first line, the last line and the cells of each record."""
-    reader = csv.reader(map(bytes.decode, stream), delimiter=sep, skipinitialspace=True)
-    line = first
-    try:
-        for cells in reader:
-            yield line, first + reader.line_num - 1, cells
-            line = first + reader.line_num
-    except csv.Error:
-        raise ValueError(
-            f"line {line} has a quote that is never closed, or a cell too long to read"
-        ) from None
-
-
 def _sample(data: bytes, sep: str, skipped: set[int], options: ReadOptions) -> dict[int, list[str]]:
     """The first records that hold something, by line."""
     stream, sample = io.BytesIO(data), {}
-    for line, _, cells in _records(stream, sep):
+    for line, _, cells in records(stream, sep):
         if line >= (options.header_row or 0) and line not in skipped and any(map(str.strip, cells)):
             sample[line] = cells
         if len(sample) >= (SAMPLE_ROWS if stream.tell() < _BLOCK else 10):
@@ -153,15 +146,21 @@ def _body(
 ) -> tuple[bytes, np.ndarray, int]:
     """Check the records below the header. Return those to keep, their lines and their width."""
     stream = io.BytesIO(data)
-    first = 1 + (next(last for line, last, _ in _records(stream, sep) if line == top) if top else 0)
+    first = 1 + (next(last for line, last, _ in records(stream, sep) if line == top) if top else 0)
     body = stream.read()
-    lines, spans, widths, empty = _measure(body, sep, first)
+    lines, spans, widths, empty = measure(body, sep, first)
     keep = ~np.isin(lines, list(skipped))
     if len(header) == 1:  # an empty line is a missing value, unless only empty lines follow
         keep[np.flatnonzero(np.r_[True, ~empty | (widths == 1) & (b'"' in body)])[-1] :] = False
         widths = np.where(empty, 1, widths)
     else:
         end = np.flatnonzero(np.r_[True, ~empty])[-1]
+        foot = max(end - FOOT_ROWS, 0)
+        if empty[foot:end].any():
+            tail = io.BytesIO(b"".join(deque(io.BytesIO(body), int(spans[foot:].sum()))))
+            last_rows = {line: cells for line, _, cells in records(tail, sep, int(lines[foot]))}
+            empty |= np.isin(lines, find_footnotes(last_rows, "line", note))
+            end = np.flatnonzero(np.r_[True, ~empty])[-1]
         if aligned and end:  # bare separators are a row of missing values, unlike a blank line
             empty[:end] &= widths[:end] != widths[end - 1]
         note_empty_rows(int(np.count_nonzero((keep & empty)[:end])), note)
@@ -180,39 +179,6 @@ def _body(
     if not keep.all():
         body = b"".join(compress(io.BytesIO(body), np.repeat(keep, spans).tolist()))
     return body, lines[keep], width
-
-
-def _measure(body: bytes, sep: str, first: int) -> tuple[np.ndarray, ...]:
-    """For each record: its first line, its count of lines, its count of cells and whether it is empty."""
-    if b'"' not in body and sep != " ":
-        mark = sep.encode()
-        widths = np.fromiter(map(bytes.count, io.BytesIO(body), repeat(mark)), np.int64) + 1
-        blank = re.compile(rb"(?:[\s%b]|\xc2\xa0)*+" % re.escape(mark))
-        empty = np.fromiter(map(bool, map(blank.fullmatch, io.BytesIO(body))), bool)
-        return (
-            first + np.arange(len(widths)),
-            np.ones_like(widths),
-            np.where(empty & (widths == 1), 0, widths),
-            empty,
-        )
-    stream, start, records = io.BytesIO(body), 0, []
-    for line, last, cells in _records(stream, sep, first):
-        end = stream.tell()
-        if last > line or end == len(body):
-            _check_quotes(body[start:end].decode(), sep, line)
-        records.append((line, last - line + 1, len(cells), not any(map(str.strip, cells))))
-        start = end
-    lines, spans, widths, empty = np.array(records, dtype=np.int64).reshape(-1, 4).T
-    return lines, spans, widths, empty.astype(bool)
-
-
-def _check_quotes(record: str, sep: str, line: int) -> None:
-    """Refuse a stray quote, which would swallow the lines up to the next one."""
-    quoted = r' *+"(?:[^"]|"")*+"'
-    mark = re.escape(sep)
-    cell = rf'(?:{quoted} *|(?! *")[^{mark}\n]*| *"[^"\n]*"[^{mark}\n]*)'
-    if not re.fullmatch(rf"(?>{cell}(?={mark}|\n|$))(?:{mark}(?>{cell}(?={mark}|\n|$)))*\n?", record):
-        raise ValueError(f"line {line} has a quote that is not closed at the end of its cell")
 
 
 def _parse(
@@ -263,6 +229,8 @@ def _parse(
         note("took ',' as the decimal mark (--decimal)")
     if whole and _has_leading_zero(body, sep):
         again += whole
+    else:  # as floats, long whole numbers have lost digits
+        again += [at for at in whole if columns[at].dtype.kind == "f" and (abs(columns[at]) >= 2**53).any()]
     if again:
         columns |= split([], again)
     return [columns[at] for at in range(width)]

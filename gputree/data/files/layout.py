@@ -1,4 +1,4 @@
-"""Finding the table in a grid of cells: its header, its column names and a row of totals."""
+"""Finding the table in a grid of cells: its header, its column names, footnotes and a row of totals."""
 
 import re
 from collections import Counter
@@ -15,7 +15,8 @@ from gputree.data.files.columns import Column, Conventions, is_gap, tidy
 from gputree.data.files.numerals import is_number
 from gputree.data.files.options import Note, ReadOptions, ignore
 
-SAMPLE_ROWS = 100
+SAMPLE_ROWS, FOOT_ROWS = 100, 30
+_REMARK = re.compile(r"[*†©]|[^:]*:(?: |$)|(?:\S+ ){3}.*[^\W\d]{3}")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|(sum|summe|gesamt|totale|totaal|somme):?", re.IGNORECASE)
 
 
@@ -32,14 +33,20 @@ class Grid:
     def place(self, row: int) -> str:
         return f"{self.unit} {self.rows[row]}"
 
+    def drop(self, rows: list[int]) -> None:
+        self.columns, self.rows = (
+            [np.delete(cells, rows) for cells in self.columns],
+            np.delete(self.rows, rows),
+        )
+
 
 def find_header(sample: Mapping[int, Sequence[Any]], unit: str, options: ReadOptions, note: Note) -> int:
     """The number of the header among the first non-empty rows, or 0 for none."""
+    if options.header_row and options.header_row not in sample:
+        raise ValueError(f"--header-row {options.header_row}: that {unit} is empty")
     if not sample:
         raise ValueError("the file is empty")
     if options.header_row is not None:
-        if options.header_row and options.header_row not in sample:
-            raise ValueError(f"--header-row {options.header_row}: that {unit} is empty")
         return options.header_row
     numbers = list(sample)
     rows = [{at: word for at, word in enumerate(map(tidy, row)) if word} for row in sample.values()]
@@ -69,6 +76,23 @@ def find_header(sample: Mapping[int, Sequence[Any]], unit: str, options: ReadOpt
     if index:
         note(f"took {unit} {numbers[index]} as the header and skipped what is above it (--header-row)")
     return numbers[index]
+
+
+def find_footnotes(last_rows: Mapping[int, Sequence[Any]], unit: str, note: Note) -> list[int]:
+    """The closing rows that follow an empty one and hold only a remark, in their first cell."""
+    remarks: list[int] = []
+    found: list[int] = []
+    for number, cells in reversed(list(last_rows.items())):
+        first, *others = [*map(tidy, cells), ""]
+        if any(others) or (first and not _REMARK.match(first)):
+            break
+        if first:
+            remarks.append(number)
+        else:
+            found = remarks.copy()
+    if found:
+        note(f"left out the footnotes from {unit} {found[-1]} on")
+    return found
 
 
 def note_empty_rows(count: int, note: Note) -> None:
@@ -126,6 +150,23 @@ def named_columns(grid: Grid, note: Note) -> list[tuple[str, np.ndarray]]:
     return named
 
 
+def drop_repeated_headers(grid: Grid, note: Note) -> None:
+    """Remove the rows that repeat the header, as files that were joined end to end do."""
+    named = [(name, cells) for name, cells in zip(grid.header, grid.columns, strict=True) if name]
+    if len(named) < 2 or any(cells.dtype != object for _, cells in named):
+        return
+    last_name, last_cells = named[-1]
+    repeats = [
+        row
+        for row in np.flatnonzero(last_cells == last_name).tolist()
+        if all(tidy(cells[row]).lstrip("\ufeff") == name for name, cells in named)
+    ]
+    if repeats:
+        more = f" and {len(repeats) - 1:,} more" * (len(repeats) > 1)
+        note(f"left out a repeat of the header at {grid.place(repeats[0])}{more}")
+        grid.drop(repeats)
+
+
 def drop_totals(grid: Grid, options: ReadOptions, note: Note) -> None:
     """Remove a last row that is labelled as a total and is the sum of some column."""
     if len(grid.rows) < 3 or not any(_TOTAL.fullmatch(tidy(cells[-1])) for cells in grid.columns):
@@ -140,6 +181,6 @@ def drop_totals(grid: Grid, options: ReadOptions, note: Note) -> None:
             adds_up = values[-1] != 0 and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3, atol=0)
         if adds_up:
             note(f"left out {grid.place(-1)}, which holds totals")
-            grid.columns, grid.rows = [cells[:-1] for cells in grid.columns], grid.rows[:-1]
+            grid.drop([-1])
             return
     note(f"kept {grid.place(-1)}: it is labelled as a total but sums no column (--skip-row leaves it out)")

@@ -17,7 +17,7 @@ import pandas as pd
 from gputree.data.files.columns import KINDS, Column, Conventions
 from gputree.data.files.delimited import read_delimited
 from gputree.data.files.labels import match_levels
-from gputree.data.files.layout import Grid, drop_totals, name_resolver, named_columns
+from gputree.data.files.layout import Grid, drop_repeated_headers, drop_totals, name_resolver, named_columns
 from gputree.data.files.options import Note, ReadOptions, ignore
 from gputree.data.files.workbook import read_workbook
 from gputree.notices import require
@@ -104,6 +104,7 @@ def _read(raw: bytes, request: _Request) -> pd.DataFrame:
         grid = read_workbook(raw, options, note, request.aligned)
     else:
         grid = read_delimited(raw, needs_cells, options, note, request.aligned)
+    drop_repeated_headers(grid, note)
     drop_totals(grid, options, note)
     named = named_columns(grid, note)
     header = [name for name, _ in named]
@@ -160,6 +161,8 @@ def _read_parquet(raw: bytes, request: _Request) -> pd.DataFrame:
         values = stored.to_pandas(date_as_object=False)
         if arrow.types.is_decimal(stored.type):
             values = values.astype("float64")
+        elif arrow.types.is_integer(stored.type) and stored.null_count and values.abs().max() >= 2**53:
+            values = pd.Series(pd.array(stored.to_pandas(integer_object_nulls=True).to_numpy()))
         elif arrow.types.is_boolean(stored.type) and stored.null_count:
             values = values.astype("boolean")
         if options.na:

@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from gputree.data.files.columns import Conventions, tidy
-from gputree.data.files.layout import SAMPLE_ROWS, Grid, find_header, note_empty_rows
+from gputree.data.files.layout import (
+    FOOT_ROWS,
+    SAMPLE_ROWS,
+    Grid,
+    find_footnotes,
+    find_header,
+    note_empty_rows,
+)
 from gputree.data.files.options import Note, ReadOptions
 from gputree.notices import require
 
@@ -33,6 +40,10 @@ def read_workbook(raw: bytes, options: ReadOptions, note: Note, aligned: bool) -
     top = find_header(dict(islice(rows.items(), SAMPLE_ROWS)), "row", options, note)
     left = min(next(at for at, cell in enumerate(row) if cell != "") for n, row in rows.items() if n >= top)
     width = max(len(row) for number, row in rows.items() if number >= top)
+    if width - left > 1:
+        foot = range(max(top, max(rows) - FOOT_ROWS) + 1, max(rows) + 1)
+        for number in find_footnotes({n: rows.get(n, [])[left:] for n in foot}, "row", note):
+            del rows[number]
     numbers = [number for number in rows if number > top]
     if numbers and width - left == 1:  # in one column, an empty row is a missing value
         numbers = sorted(set(range(top + 1, numbers[-1] + 1)).difference(options.skip_row))

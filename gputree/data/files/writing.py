@@ -74,6 +74,9 @@ def _write_delimited(frame: pd.DataFrame, file: Any, sep: str) -> None:
         if column.dtype.kind in "OSU":
             codes, levels = pd.factorize(column.astype(str).where(column.notna()))
             columns[at] = np.array([*map(_defused, levels), None], dtype=object)[codes]
+        elif column.dtype == np.float64:  # spelling a float is slow, and predictions have few values
+            codes, values = pd.factorize(column.to_numpy())
+            columns[at] = pd.Categorical.from_codes(codes, list(map(repr, values.tolist())))
         else:
             columns[at] = column.array
     header = [_defused(name) for name in frame.columns]
