@@ -62,7 +62,9 @@ class _Estimator(BaseEstimator):
         if sample_weight is not None:
             options["weights"] = _read_weights(sample_weight)
         table = self._read_table(X, reset=True)
-        target, method = self._read_target(column_or_1d(to_host(y), warn=True))
+        # scikit-learn would turn nullable booleans and integers into floats.
+        y = y.to_numpy() if isinstance(y, pd.Series) else column_or_1d(to_host(y), warn=True)
+        target, method = self._read_target(y)
         self.model_ = self._grow(table, target, **options | {"method": method})
         return self
 

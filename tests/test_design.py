@@ -309,3 +309,11 @@ def test_a_damaged_schema_is_a_value_error(table):
     saved["variables"][0]["term"] = junk[-1]
     with pytest.raises(ValueError, match="'open' is not allowed"):
         Schema.from_json(saved)
+
+
+def test_a_response_taken_from_x_is_not_a_predictor():
+    table = pd.DataFrame({"x": [1, 2, 3], "y": ["a", "b", "a"]})
+    assert prepare(table, table.y).schema.predictor_columns == ["x"]
+    assert prepare(table, pd.Series([3, 1, 2], name="x")).schema.predictor_columns == ["x", "y"]
+    with pytest.raises(TypeError, match="a formula goes before its table"):
+        prepare(table, "y ~ .")

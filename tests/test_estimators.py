@@ -146,3 +146,11 @@ def test_a_missing_scikit_learn_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "gputree.estimators")
     with pytest.raises(ImportError, match=r"\[sklearn\]"):
         importlib.import_module("gputree.estimators")
+
+
+@pytest.mark.parametrize(("dtype", "labels"), [("boolean", [False, True]), ("Int64", [2**60, 2**60 + 1])])
+def test_nullable_labels_keep_their_type(dtype, labels):
+    X, y = np.arange(40)[:, None], pd.Series(np.repeat(labels, 20), dtype=dtype)
+    predicted = TreeClassifier().fit(X, y).predict(X)
+    assert predicted.dtype == y.dtype.numpy_dtype
+    assert predicted.tolist() == y.tolist()

@@ -147,6 +147,8 @@ def prepare(
     rates = kind in ("counts", "survival") or method == "poisson"
 
     reserved = [name for name in (weights, subset, *exclude) if isinstance(name, str)]
+    if not formula and not table.bare:  # y may have been taken from X
+        reserved += [part.name for part in parts if _is_column(part, table)]
     terms, offset_terms = choose_terms(
         formula.terms if formula else [Term(True, None)], target, table, reserved
     )
@@ -184,6 +186,13 @@ def prepare(
     )  # fmt: skip
     rows = np.arange(table.n_rows) if rows is None else rows
     return Design(schema, x, response, weights, rows, table.n_rows, n_chosen - len(rows), index, table)
+
+
+def _is_column(part: Part, table: Table) -> bool:
+    if part.name not in table.positions:
+        return False
+    own, given = table.column(part.name), part.column
+    return own.levels == given.levels and np.array_equal(own.floats(), given.floats(), equal_nan=True)
 
 
 def _column_kind(found: Column) -> str:

@@ -49,6 +49,8 @@ def formula_parts(response: Expression, read: Callable[[str], Column]) -> list[P
 
 def given_parts(y: Any, table: Table) -> list[Part]:
     """The columns of a response that came apart from its table."""
+    if isinstance(y, str):
+        raise TypeError(f"y must hold the response, not be the text {y!r}; a formula goes before its table")
     given = as_table(y, "y")
     table.check_fit(given.n_rows, given.own_index, "y")
     names = given.names
