@@ -15,7 +15,8 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not (-math.inf < value and low <= value <= high and value < math.inf):  # type: ignore[operator]
         limits = f"from {low:,.15g} to {high:,.15g}" if high < math.inf else f"at least {low:,.15g}"
-        raise ValueError(f"{name} must be {limits if low > -math.inf else 'finite'}, not {value}")
+        finite = low == -math.inf or value == high
+        raise ValueError(f"{name} must be {'finite' if finite else limits}, not {value}")
     return float(value)
 
 
@@ -41,6 +42,8 @@ def flag(name: str, value: Any) -> bool:
 
 def known_options(given: Iterable[str], known: Collection[str]) -> None:
     for name in given:
+        if name in ("control", "parms"):  # R's lists of options
+            raise TypeError(f"unknown option {name!r}; pass its entries as keywords, such as cp=0.01")
         if name not in known:
             near = difflib.get_close_matches(str(name), known, n=1)
             raise TypeError(f"unknown option {name!r}" + (f"; did you mean {near[0]!r}?" if near else ""))

@@ -298,3 +298,17 @@ def test_a_closed_pipe_is_quiet_and_keeps_the_model(tmp_path):
         done = subprocess.run(command, stdin=source, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr, str(gputree.load(tmp_path / "m"))) == (141, b"", expected)
+
+
+def test_a_model_does_not_replace_a_table(cli):
+    Path("results.csv").write_text("kept")
+    assert "not a table" in cli("fit", KYPHOSIS, FORMULA, "-o", "results.csv", status=1).err
+    assert Path("results.csv").read_text() == "kept"
+
+
+def test_refusals_name_their_cause(cli):
+    assert "use .png" in cli("plot", "model.gputree", "-o", "tree.pgf", status=1).err
+    assert "--header-row 500" in cli("fit", KYPHOSIS, FORMULA, "--header-row", 500, status=1).err
+    assert "must be finite" in cli("fit", KYPHOSIS, FORMULA, "--memory", "1e999", status=1).err
+    with pytest.raises(TypeError, match="entries as keywords"):
+        gputree.rpart(FORMULA, TABLE, control={"cp": 0.1})

@@ -26,7 +26,7 @@ from gputree.cli.options import (
     read_grid,
     scalar,
 )  # fmt: skip
-from gputree.cli.outputs import check_output, check_table_output, describe, emit, note, spare_path
+from gputree.cli.outputs import check_model_output, check_table_output, describe, emit, note, spare_path
 
 _RULES = ("1se", "min")
 
@@ -72,7 +72,7 @@ def fit(
         raise ValueError(f"--prune must be 1se, min or a number, not {prune!r}")
     if rule in _RULES and options.get("xval") in ("0", "1"):
         raise ValueError(f"--prune {rule} needs cross-validation: give --xval at least 2 folds")
-    check_output(output, data)
+    check_model_output(output, data)
     table, given = _read(data, formula, options)
     tree = gputree.rpart(formula, table, **given)
     _finish(tree if rule is None else tree.prune(rule), output)
@@ -81,7 +81,7 @@ def fit(
 def _grow(
     grow: Callable[..., Any], data: str, formula: str, output: Path | None, options: dict[str, Any]
 ) -> None:
-    check_output(output, data, options.get("validation"))
+    check_model_output(output, data, options.get("validation"))
     table, given = _read(data, formula, options)
     try:
         model = grow(formula, table, **given)
@@ -136,7 +136,7 @@ def grid(
 
     cells, rule = read_grid(grid), checks.choice("--rule", rule, _RULES)
     check_table_output(output, data)
-    check_output(refit, data)
+    check_model_output(refit, data)
     if output and refit and output.expanduser().resolve() == refit.expanduser().resolve():
         raise ValueError(f"-o and --refit both name {output}")
     if "," in options.get("device", ""):

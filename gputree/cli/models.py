@@ -13,6 +13,7 @@ from gputree.cli.outputs import check_output, check_table_output, describe, emit
 from gputree.notices import require
 
 Member = Annotated[int | None, Option("--tree", metavar="N", help="One tree of an ensemble, counted from 1.")]
+_FIGURES = ("png", "svg", "pdf", "eps", "jpg", "jpeg", "tif", "tiff", "webp")  # not pgf, which runs TeX
 _PLOTS = {
     "tree": "plot",
     "cp": "plotcp",
@@ -132,7 +133,7 @@ def plot(
     require("matplotlib", "plot", "plotting").use("agg")
     pyplot = require("matplotlib.pyplot", "plot", "plotting")
     extension = output.suffix.lower()[1:]
-    if extension not in pyplot.FigureCanvasBase.get_supported_filetypes():
+    if extension not in _FIGURES:
         raise ValueError(f"cannot write {output}: use .png, .svg or .pdf")
     fitted = _load(model, member)
     usual = "tree" if isinstance(fitted, gputree.Tree) else "importance"

@@ -55,6 +55,12 @@ def check_output(path: Path | None, *inputs: str | Path | None) -> None:
         raise PermissionError(f"cannot write {path}: permission denied")
 
 
+def check_model_output(path: Path | None, *inputs: str | Path | None) -> None:
+    check_output(path, *inputs)
+    if path is not None and path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
+        raise ValueError(f"cannot write {path}: a model is not a table; use a name such as model.gputree")
+
+
 def check_table_output(path: Path | None, *inputs: str | Path | None) -> None:
     from gputree.data.files import table_format
 
