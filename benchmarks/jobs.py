@@ -30,7 +30,7 @@ class Data:
         self.formula = f"{response} ~ ."
         parts = [name for name in table if name in response.replace("(", ", ").rstrip(")").split(", ")]
         self.x = table.drop(columns=[*parts, "w"], errors="ignore")
-        self.y = table[response] if response in table else None
+        self.y = table.get(response)
         self.weights = table["w"].to_numpy() if "w" in table else None
 
     @cached_property
@@ -145,7 +145,8 @@ def bagging(data: Data, in_adabag: bool = False, **options: Any) -> Contenders:
 
 _R_GRID = """for (r in 1:3) {{ folds <- sample(rep(1:10, length.out = nrow(d)))
 for (f in 1:10) for (minsplit in c({minsplit})) for (maxdepth in c({maxdepth})) {{
-fit <- rpart(y ~ ., d[folds != f, ], cp = min({cp}), minsplit = minsplit, maxdepth = maxdepth, xval = 0, maxcompete = 0)
+control <- rpart.control(minsplit, cp = min({cp}), maxdepth = maxdepth, xval = 0, maxcompete = 0)
+fit <- rpart(y ~ ., d[folds != f, ], control = control)
 held <- d[folds == f, ]; for (cp in c({cp})) mean((predict(prune(fit, cp), held) - held$y)^2) }} }}"""
 
 
@@ -159,7 +160,7 @@ def small_grid(data: Data) -> Contenders:
     listed = {name: ",".join(map(str, values)) for name, values in grid.items()}
     flags = [f"--grid={name}={values}" for name, values in listed.items()]
     yield COMMAND, lambda: command("grid", data.csv, data.formula, "--repeats=3", *flags, *_flags({}))
-    yield "R", lambda: in_r(data.csv, _R_GRID.format(**listed).replace("\n", "; ").replace("{; ", "{ "))
+    yield "R", lambda: in_r(data.csv, _R_GRID.format(**listed))
 
 
 def huge_grid(data: Data) -> Contenders:

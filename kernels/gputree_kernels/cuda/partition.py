@@ -7,6 +7,7 @@ An entry keeps its SAME flag only if no new value began since the last entry of 
 count also carries, in its upper half, whether one began after the tile's last entry of that side.
 """
 
+from ..blocks import Array
 from ..records import DROPPED, LEFT_SIZE, MISSING, SAME, SLOT
 from ..rules.lanes import lane, lane_bits, lane_rank, n_lanes
 from ..rules.nodes import has_open_child
@@ -19,14 +20,22 @@ COLUMNS = 2  # left and right
 
 
 @device
-def _read(work: Work, node: int, variable: int, position: int, stop: int) -> tuple[int, int, bool, bool]:
+def _find_entries(work: Work, node: int, variable: int) -> tuple[Array, Array, int]:
+    """A segment, the new slot of each old one, and the first new slot that is not the left child's."""
+    middle = work.fronts[node].start + sums_of(work, node)[LEFT_SIZE]
+    return entries_of(work, node, variable), work.targets[first_slot(work, node) :], middle
+
+
+@device
+def _read(
+    entries: Array, targets: Array, middle: int, position: int, stop: int
+) -> tuple[int, int, bool, bool]:
     """An entry, its new slot, and whether it goes left or right."""
-    if position >= stop:
-        return SAME, DROPPED, False, False
-    entry = entries_of(work, node, variable)[position]
-    target = work.targets[first_slot(work, node) + (entry & SLOT)]
-    goes_left = target < work.fronts[node].start + sums_of(work, node)[LEFT_SIZE]
-    return entry, target, goes_left, not goes_left and target != DROPPED
+    entry, target = SAME, DROPPED
+    if position < stop:
+        entry = entries[position]
+        target = targets[entry & SLOT]
+    return entry, target, target < middle, (target >= middle) & (target != DROPPED)
 
 
 @kernel
@@ -38,10 +47,14 @@ def count_sides(address: int, depth: int) -> None:
         return
     n_left = n_right = 0
     left_pending = right_pending = 0
+    (entries, targets, middle), has_flags = (
+        _find_entries(work, node, variable),
+        work.n_values[variable] < work.n_rows,
+    )
     for first in range(start, stop, n_lanes()):
-        entry, _, goes_left, goes_right = _read(work, node, variable, first + lane(), stop)
+        entry, _, goes_left, goes_right = _read(entries, targets, middle, first + lane(), stop)
         n_left, n_right = n_left + lane_rank(goes_left)[1], n_right + lane_rank(goes_right)[1]
-        if work.n_values[variable] < work.n_rows:
+        if has_flags:
             new_values = lane_bits(entry >= 0)
             _, left_pending = new_values_among(lane_bits(goes_left), new_values, left_pending, WARP)
             _, right_pending = new_values_among(lane_bits(goes_right), new_values, right_pending, WARP)
@@ -81,10 +94,14 @@ def move_entries(address: int, depth: int) -> None:
     if record.right >= 0:
         right += work.fronts[record.right].start - work.fronts[node].start
     moved = entries_of(work, record.left + 0, variable)
+    (entries, targets, middle), has_flags = (
+        _find_entries(work, node, variable),
+        work.n_values[variable] < work.n_rows,
+    )
     for first in range(start, stop, n_lanes()):
-        entry, target, goes_left, goes_right = _read(work, node, variable, first + lane(), stop)
+        entry, target, goes_left, goes_right = _read(entries, targets, middle, first + lane(), stop)
         (left_before, n_left), (right_before, n_right) = lane_rank(goes_left), lane_rank(goes_right)
-        if work.n_values[variable] < work.n_rows:
+        if has_flags:
             new_values = lane_bits(entry >= 0)
             new_left, left_pending = new_values_among(lane_bits(goes_left), new_values, left_pending, WARP)
             new_right, right_pending = new_values_among(

@@ -98,14 +98,118 @@ def _scan(value: int, unit: int) -> tuple[int, int]:
 
 
 @device
+def _start_carries(work: Work, node: int, variable: int, tile: int, channels: int) -> tuple[Array, int]:
+    """The tile's own amounts have served, so their words, a stride apart, now carry the running ones."""
+    depth = work.nodes[node].depth + 0
+    carries, stride = (
+        work.tile_sums[column_start(work, depth, AMOUNTS, variable) + tile :],
+        column_start(work, depth, 1, 0) - 1,
+    )
+    for channel in range(lane(), channels, n_lanes()):
+        carries[channel * stride] = _sums_until(work, node, variable, AMOUNTS + channel, tile)
+    return carries, stride
+
+
+@device
 def _scan_channel(carry: Array, value: int, unit: int) -> int:
     """The amount before each lane's entry. `carry[0]` holds that before the warp's, and moves on."""
     before, total = _scan(value, unit)
+    sync_lanes()
     carried = carry[0]
     sync_lanes()
     if lane() == 0:
         carry[0] = carried + total
     return carried + before
+
+
+@device
+def _fill_buckets(
+    work: Work, node: int, variable: int, segment: Segment, tile: int, start: int, stop: int
+) -> None:
+    """Where a level starts in the tile, write the sums before it."""
+    buckets, n_values = buckets_of(work, node, variable), _sums_until(work, node, variable, _VALUES, tile)
+    counts, bases = (
+        _sums_until(work, node, variable, _COUNTS, tile),
+        _sums_until(work, node, variable, _BASES, tile),
+    )
+    if _sums_until(work, node, variable, _VALUES, tile + 1) == n_values:
+        return
+    carries, stride = _start_carries(work, node, variable, tile, segment.channels)
+    for first in range(start, stop, n_lanes()):
+        is_new, count, base, amount = _read(segment, first + lane(), stop)
+        (values_before, new_values), (count_before, new_counts) = lane_rank(is_new), lane_scan(count)
+        base_before, new_bases = lane_scan(base)
+        bucket = buckets[(n_values + values_before) * work.bucket_width :]
+        if is_new:
+            bucket[LEVEL_POSITION] = first + lane()
+            bucket[LEVEL_COUNT], bucket[LEVEL_BASE] = counts + count_before, bases + base_before
+        for channel in range(segment.channels):
+            own = amount if segment.channels == 1 else base * (amount == channel)
+            below = _scan_channel(carries[channel * stride :], own, 0)
+            if is_new:
+                bucket[LEVEL_AMOUNTS + channel] = below
+        n_values, counts, bases = n_values + new_values, counts + new_counts, bases + new_bases
+
+
+@device
+def _search_cuts(
+    work: Work, node: int, variable: int, segment: Segment, tile: int, start: int, stop: int, by_class: bool
+) -> tuple[float, int]:
+    """Each lane's best cut: its gain, and twice its position plus 1 if the low side goes left."""
+    counts, bases = (
+        _sums_until(work, node, variable, _COUNTS, tile) & COUNT,
+        _sums_until(work, node, variable, _BASES, tile),
+    )
+    amounts, total = (
+        _sums_until(work, node, variable, AMOUNTS, tile),
+        _sums_until(work, node, variable, AMOUNTS, -1),
+    )
+    all_bases = _sums_until(work, node, variable, _BASES, -1)
+    most_count = (_sums_until(work, node, variable, _COUNTS, -1) & COUNT) - segment.minbucket
+    near_an_end = (
+        counts < segment.minbucket
+        or _sums_until(work, node, variable, _COUNTS, tile + 1) & COUNT > most_count
+    )
+    bar = least_agreement(all_bases, total) if segment.family == AGREEMENT else work.fronts[node].floor
+    carries, stride = _start_carries(work, node, variable, tile, segment.channels if by_class else 0)
+    best, best_place = 0.0, 0
+    for first in range(start, stop, n_lanes()):
+        is_cut, count, base, amount = _read(segment, first + lane(), stop)
+        if near_an_end:
+            count_before, new_counts = _scan(count & COUNT, 1 if segment.single else 0)
+            is_cut, counts = (
+                is_cut and segment.minbucket <= counts + count_before <= most_count,
+                counts + new_counts,
+            )
+        low = bases + lane() * segment.unit  # gaps come last, so no cut has one before it
+        if segment.unit or segment.family == AGREEMENT:
+            bases += n_lanes() * segment.unit
+        else:
+            base_before, new_bases = lane_scan(base)
+            low, bases = bases + base_before, bases + new_bases
+        gain, side = 0.0, RIGHT
+        if by_class:
+            is_cut, lean = is_cut and 0 < low < all_bases, 0.0
+            for channel in range(segment.channels):
+                below = _scan_channel(carries[channel * stride :], base * (amount == channel), segment.unit)
+                if is_cut:
+                    whole = _sums_until(work, node, variable, AMOUNTS + channel, -1)
+                    gain, lean = add_channel(
+                        segment.family, channel, below, whole, low, all_bases, gain, lean
+                    )
+            if is_cut:
+                gain, side = sum_channels(segment.family, gain, lean, low, all_bases)
+        else:
+            amount_before, new_amounts = lane_scan(amount)
+            if is_cut:
+                gain, side = single_gain(segment.family, amounts + amount_before, total, low, all_bases, bar)
+            amounts += new_amounts
+        if lane_bits(gain >= bar * MARGIN):
+            place = 2 * (first + lane()) + (side == LEFT)
+            if gain >= bar * MARGIN and beats(gain, place, best, best_place):
+                best, best_place = gain, place
+            bar = max(bar, from_bits(lane_max(to_bits(best))))  # which spares all lanes the exact gains
+    return best, best_place
 
 
 @kernel
@@ -115,80 +219,19 @@ def search_tiles(address: int, depth: int, for_surrogate: int) -> None:
     node, start, stop = find_tile(work, depth, tile)
     if not _is_searched(work, node, for_surrogate) or _is_primary(work, node, variable, for_surrogate):
         return
-    segment, is_factor = (
-        segment_of(work, node, variable, for_surrogate != 0),
-        work.variables[variable].n_levels > 0,
-    )
-    count_unit = 1 if segment.single and not for_surrogate else 0
-    base_unit = 0 if for_surrogate else segment.unit
-    n_values, counts = (
-        _sums_until(work, node, variable, _VALUES, tile),
-        _sums_until(work, node, variable, _COUNTS, tile),
-    )
-    bases, amounts = (
-        _sums_until(work, node, variable, _BASES, tile),
-        _sums_until(work, node, variable, AMOUNTS, tile),
-    )
-    most_count = (_sums_until(work, node, variable, _COUNTS, -1) & COUNT) - segment.minbucket
-    all_bases, total = (
-        _sums_until(work, node, variable, _BASES, -1),
-        _sums_until(work, node, variable, AMOUNTS, -1),
-    )
-    # With several channels, the tile's own sums have served, and now carry the running amounts.
-    carries = work.tile_sums[column_start(work, depth, AMOUNTS, variable) + tile :]
-    stride = column_start(work, depth, 1, 0) - 1
-    for channel in range(lane(), segment.channels if segment.channels > 1 else 0, n_lanes()):
-        carries[channel * stride] = _sums_until(work, node, variable, AMOUNTS + channel, tile)
-    bar = least_agreement(all_bases, total) if for_surrogate else work.fronts[node].floor
-    best, best_place = 0.0, 0
-    for first in range(start, stop, n_lanes()):
-        position = first + lane()
-        is_new, count, base, amount = _read(segment, position, stop)
-        (count_before, new_counts), (base_before, new_bases) = (
-            _scan(count, count_unit),
-            _scan(base, base_unit),
-        )
-        low_count, low = counts + count_before, bases + base_before
-        counts, bases = counts + new_counts, bases + new_bases
-        is_cut = is_new and not is_factor and segment.minbucket <= low_count & COUNT <= most_count
-        bucket, fills = work.buckets, is_new and is_factor
-        if is_factor:
-            values_before, new_values = lane_rank(is_new)
-            bucket = buckets_of(work, node, variable)[(n_values + values_before) * work.bucket_width :]
-            n_values += new_values
-            if fills:
-                bucket[LEVEL_POSITION] = position
-                bucket[LEVEL_COUNT], bucket[LEVEL_BASE] = low_count, low
-        gain, side = 0.0, RIGHT
-        if segment.channels == 1:
-            amount_before, new_amounts = lane_scan(amount)
-            if fills:
-                bucket[LEVEL_AMOUNTS] = amounts + amount_before
-            elif is_cut:
-                gain, side = single_gain(segment.family, amounts + amount_before, total, low, all_bases, bar)
-            amounts += new_amounts
-        else:
-            is_cut, lean = is_cut and 0 < low < all_bases, 0.0
-            sync_lanes()
-            for channel in range(segment.channels):
-                below = _scan_channel(
-                    carries[channel * stride :], base if amount == channel else 0, base_unit
-                )
-                if fills:
-                    bucket[LEVEL_AMOUNTS + channel] = below
-                elif is_cut:
-                    whole = _sums_until(work, node, variable, AMOUNTS + channel, -1)
-                    gain, lean = add_channel(
-                        segment.family, channel, below, whole, low, all_bases, gain, lean
-                    )
-            if is_cut:
-                gain, side = sum_channels(segment.family, gain, lean, low, all_bases)
-        place = 2 * position + (side == LEFT)
-        leads = gain >= bar * MARGIN and beats(gain, place, best, best_place)
-        if leads:
-            best, best_place = gain, place
-        if segment.family != AGREEMENT and lane_bits(leads):  # a higher bar spares the other lanes' divisions
-            bar = max(bar, from_bits(lane_max(to_bits(best))))
+    segment = segment_of(work, node, variable, for_surrogate != 0)
+    if work.variables[variable].n_levels:
+        _fill_buckets(work, node, variable, segment, tile, start, stop)
+        return
+    # Each call is compiled for its own constant, which keeps the common loop short.
+    if _sums_until(work, node, variable, _VALUES, tile + 1) == _sums_until(
+        work, node, variable, _VALUES, tile
+    ):
+        best, best_place = 0.0, 0
+    elif segment.channels > 1:
+        best, best_place = _search_cuts(work, node, variable, segment, tile, start, stop, True)
+    else:
+        best, best_place = _search_cuts(work, node, variable, segment, tile, start, stop, False)
     best, best_place = best_of_lanes(best, best_place)
     if lane() == 0:
         result = work.tile_best[2 * (column_start(work, depth, 0, variable) - 1 + tile) :]
