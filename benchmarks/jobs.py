@@ -86,6 +86,8 @@ def tree(data: Data, alone: bool = False, **options: Any) -> Contenders:
             "XGBoost hist": peers.fit_xgboost("hist"),
             "LightGBM": peers.fit_lightgbm(),
         }
+    if depth > 20:  # a leaf at a time, it would take many minutes
+        fits.pop("LightGBM", None)
     for name, fit_peer in fits.items():
         yield name, partial(call, partial(peers.cross_validate, fit_peer, problem, options["xval"]))
 
@@ -218,6 +220,11 @@ def save_and_load(data: Data, **options: Any) -> Contenders:
     )
 
 
+def first_run(data: Data) -> Contenders:
+    """With an empty cache, so that it compiles."""
+    yield COMMAND, lambda: command("fit", data.csv, data.formula, NUMBA_CACHE_DIR=str(data.folder / "cache"))
+
+
 def all_jobs(seed: int, folder: Path) -> dict[str, Callable[[], Contenders]]:
     """Trees are cross-validated ten times unless the name says otherwise."""
 
@@ -241,6 +248,7 @@ def all_jobs(seed: int, folder: Path) -> dict[str, Callable[[], Contenders]]:
     stumps, depth_5 = {"mfinal": 400, "maxdepth": 1, "cp": -1}, {"mfinal": 100, "maxdepth": 5, "cp": -1}
     return {
         "kyphosis, 81 x 3": lambda: tree(real("kyphosis", "Kyphosis")),
+        "the same, the first run ever": lambda: first_run(real("kyphosis", "Kyphosis")),
         "stage C survival, 146 x 6": lambda: tree(real("stagec", "Surv(pgtime, pgstat)")),
         "car90 prices, 105 x 30": lambda: tree(real("car90", "Price", "Rim", "Tires", "Model2")),
         "Vehicle, 4 classes, 846 x 18": lambda: tree(real("Vehicle", "Class")),

@@ -50,18 +50,22 @@ def call(job: Callable[[], Any]) -> Result:
     return _repeat(job, lambda _: _status("VmHWM") - before)
 
 
-def command(*arguments: Any) -> Result:
+def command(*arguments: Any, **variables: str) -> Result:
     """`gputree ARGUMENTS`, from the start of the process to its end."""
     code = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))\n"
     line = [sys.executable, "-c", code + "from gputree.cli import main; main()", *map(str, arguments)]
     return _repeat(
-        lambda: subprocess.run(line, capture_output=True, text=True, check=True).stdout,
+        lambda: (
+            subprocess.run(
+                line, capture_output=True, text=True, check=True, env=os.environ | variables
+            ).stdout
+        ),
         lambda output: 1024 * int(re.search(r"VmHWM:\s*(\d+)", output)[1]),
     )
 
 
 def in_r(table: Path, job: str, setup: str = "NULL") -> Result:
-    rscript = os.environ.get("RSCRIPT", "Rscript")
+    rscript = os.environ.get("ADABAG_RSCRIPT" if "adabag" in setup else "RSCRIPT", "Rscript")
     if not shutil.which(rscript):
         raise Unavailable(rscript)
     done = subprocess.run(

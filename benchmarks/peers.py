@@ -88,7 +88,7 @@ def fit_lightgbm(n_rounds: int = 1) -> Callable[[Problem, Any, int], Any]:
         settings = {
             "objective": "binary" if n_rounds > 1 else "l2",
             "max_depth": problem.maxdepth,
-            "num_leaves": min(2**problem.maxdepth, 2**17),
+            "num_leaves": min(2**problem.maxdepth, len(problem.y) // problem.minbucket),
             "min_data_in_leaf": problem.minbucket,
             "num_threads": threads,
             "verbose": -1,
@@ -106,6 +106,7 @@ def fit_ydf(learner: str = "CartLearner", **settings: Any) -> Callable[[Problem,
     def fit(problem: Problem, rows: Any, threads: int) -> Any:
         import ydf
 
+        ydf.verbose(0)
         table = problem.predictors.assign(
             label=problem.y, **({} if problem.weights is None else {"w": problem.weights})
         )

@@ -3,7 +3,8 @@
     python benchmarks/suite.py [--match REGEX] [--only NAME ...] [--seed N] [--chart FILE]
 
 Prints Markdown tables. It needs Linux, the `bench` extra, and for R an `Rscript` with rpart and adabag
-(or its path in RSCRIPT). A peer that is missing is left out. A new seed gives fresh generated tables.
+(or their paths in RSCRIPT and ADABAG_RSCRIPT). A peer that is missing is left out. A new seed gives
+fresh generated tables.
 """
 
 import argparse

@@ -48,7 +48,7 @@ def main():
     backend.CudaBackend, devices.gpu_problem = Simulated, lambda index: None
     warnings.simplefilter("ignore")  # NumPy's scalars report the wrap-around that running totals rely on
 
-    for seed, method in enumerate(["anova", "class", "poisson"]):
+    for seed, method in enumerate(["anova", "class", "poisson", "anova"]):
         formula, table = random_table(seed, 26, method, n_numeric=2, n_factors=1, n_booleans=0)
         weights = random_weights(seed, 26, "zeros") if seed else None
         options = {"weights": weights, "minsplit": 4, "maxdepth": 2, "xval": 2}

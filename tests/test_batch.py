@@ -94,3 +94,18 @@ def test_an_empty_batch():
 def test_bad_input(entries, message):
     with pytest.raises((ValueError, TypeError), match=message):
         rpart_batch(*random_table(0, 30, "anova"), entries)
+
+
+def test_a_tree_needs_no_weights_outside_its_subset():
+    formula, table = random_table(0, 80, "anova")
+    own = {"subset": np.arange(80) < 60, "weights": np.where(np.arange(80) < 60, 2.0, np.nan)}
+    (fit,) = rpart_batch(formula, table, [own])
+    assert_same_tree(fit, rpart(formula, table, **own))
+
+
+def test_an_error_names_the_entry():
+    formula, table = random_table(0, 80, "anova")
+    with pytest.raises(ValueError, match=r"trees\[1\]: maxdepth"):
+        rpart_batch(formula, table, [{}, {"maxdepth": 99}])
+    with pytest.raises(TypeError, match="trees must be a list"):
+        rpart_batch(formula, table, None)

@@ -6,7 +6,6 @@ import signal
 import threading
 import time
 
-import distributed
 import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
@@ -18,6 +17,8 @@ from gputree.engine.control import Control
 from gputree.engine.devices import Resources
 from gputree.methods import Anova
 from tables import random_table
+
+distributed = pytest.importorskip("distributed")
 
 GRID = {"cp": [0.001, 0.01, 0.1], "minsplit": [5, 30]}
 FORMULA, TABLE = random_table(0, 300, "anova")

@@ -1,11 +1,16 @@
 """Threads, memory budgets and devices change nothing but the time; bad options are named."""
 
+import _thread
+import itertools
 import multiprocessing
+import operator
 import signal
 import threading
 import time
+import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -205,3 +210,69 @@ def test_progress_goes_to_stderr_only_when_asked(capsys):
     assert capsys.readouterr() == ("", "")
     gputree.rpart("Kyphosis ~ .", load("kyphosis"), progress=True)
     assert "11/11" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("signs", [(1,), (1, -1)])
+def test_light_rows_with_large_responses_keep_their_precision(device, signs):
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.uniform(-3, 3, 1000))
+    y = 10 ** (x + 0.1 * rng.normal(size=1000)) * rng.choice(signs, 1000)
+    fit = gputree.rpart(x[:, None], y, weights=y**-2, cp=-1, maxdepth=1, xval=0, device=device)
+    weights, y = [Fraction(weight) for weight in y**-2], [Fraction(value) for value in y]
+    lows, sums = (list(itertools.accumulate(terms)) for terms in (weights, map(operator.mul, weights, y)))
+    explained = sums[-1] ** 2 / lows[-1]
+    risk = sum(weight * value**2 for weight, value in zip(weights, y, strict=True)) - explained
+    gains = [
+        sums[cut] ** 2 / lows[cut] + (sums[-1] - sums[cut]) ** 2 / (lows[-1] - lows[cut])
+        for cut in range(6, 993)
+    ]
+    assert fit.frame["dev"][1] == pytest.approx(risk, rel=1e-12)
+    assert fit.frame["n"][2] in (7 + np.argmax(gains), 993 - np.argmax(gains))
+    assert fit.splits["improve"][0] == pytest.approx((max(gains) - explained) / risk, rel=1e-5)
+
+
+@pytest.mark.parametrize("method", ["anova", "class"])
+def test_weights_past_the_resolution_are_refused_only_if_their_rows_matter(method):
+    x = np.arange(400.0)
+    with pytest.raises(ValueError, match="weights span too wide a range"):
+        gputree.rpart(x[:, None], x > 200, method=method, weights=np.where(x == 0, 1e18, 1))
+    local = np.exp(-(((x - 200) / 7.5) ** 2))
+    assert 0 < local.min() < 1e-300
+    assert gputree.rpart(x[:, None], x > 200, method=method, weights=local).splits["threshold"].tolist() == [
+        200.5
+    ]
+
+
+def test_exposures_that_would_underflow_are_refused():
+    table = pd.DataFrame({"x": range(30), "t": 1e-200, "e": 1})
+    with pytest.raises(ValueError, match="exposures, with any offset, must be from 1e-90"):
+        gputree.rpart("cbind(t, e) ~ x", table)
+
+
+def test_a_budget_bounds_the_fold_trees_too():
+    formula, table = random_table(0, 3000, "anova")
+    options = {"cp": 0, "minsplit": 2, "xval": 40, "threads": 2}
+    budget = least_memory(formula, table, **options)
+    tracemalloc.start()
+    gputree.rpart(formula, table, memory=budget, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < budget
+
+
+def test_an_interrupt_ends_a_long_search_through_subsets():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"g": rng.integers(30, size=20_000), "y": rng.integers(500, size=20_000)}).astype(
+        str
+    )
+    gputree.rpart("y ~ g", table.head(50), max_exact_levels=4)  # compiled before the clock starts
+    threading.Timer(0.3, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):  # to the end, it would take hours
+        gputree.rpart("y ~ g", table, max_exact_levels=30, threads=2)
+
+
+def test_a_table_of_one_column_serves_as_fold_labels():
+    table, folds = load("kyphosis"), np.arange(81) % 4
+    assert_same_tree(
+        *(gputree.rpart("Kyphosis ~ .", table, xval=xval) for xval in (folds, pd.DataFrame(folds)))
+    )

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
-from sklearn import metrics
 
 import gputree
 from gputree.engine.growing import Engine
 from tables import METHODS, random_options, random_table, random_weights
 
+metrics = pytest.importorskip("sklearn.metrics")
 pytestmark = pytest.mark.filterwarnings("ignore::gputree.GputreeWarning")
 
 

@@ -47,6 +47,15 @@ def number_folds(labels: np.ndarray, name: str = "xval") -> np.ndarray:
     return codes.astype(np.int32) + 1
 
 
+def given_labels(design: Design, xval: Any) -> np.ndarray:
+    """A fold label for each row, also from a table of one column, such as a search's `folds`."""
+    if getattr(xval, "ndim", 1) == 2:
+        if (width := xval.shape[1]) != 1:
+            raise ValueError(f"xval has {width} columns of fold labels: give one, or use grid_search")
+        xval = xval.iloc[:, 0] if isinstance(xval, pd.DataFrame) else np.asarray(xval)[:, 0]
+    return design.per_row(xval, "xval")
+
+
 def read_folds(design: Design, xval: Any, seed: int, members: np.ndarray | None = None) -> np.ndarray | None:
     """The folds that `xval` asks for among the rows in a mask, or None for no cross-validation."""
     rows = slice(None) if members is None else members
@@ -57,7 +66,7 @@ def read_folds(design: Design, xval: Any, seed: int, members: np.ndarray | None 
             return None
         labels = draw_folds(n_rows, n_folds, seed)
     else:
-        labels = number_folds(design.per_row(xval, "xval")[rows])
+        labels = number_folds(given_labels(design, xval)[rows])
     folds = np.zeros(len(design.rows), np.int32)
     folds[rows] = labels
     return folds

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -99,6 +100,16 @@ class Engine:
                     self.table, self.backend.load(batch), shape, most_trees, finish_part
                 )
         return results
+
+    def most_trees(self, plans: Sequence[Plan]) -> int:
+        """How many of these trees the budget holds at once."""
+        first = plans[0]
+        loosest = [
+            Plan(control, first.criterion, first.weights) for control in {plan.control for plan in plans}
+        ]
+        batch = pack(loosest, self.design.response, len(self.design.x))
+        with self.backend.active():
+            return self.measure(replace(batch, trees=np.resize(batch.trees, len(plans))))[1]
 
     def measure(self, batch: Batch, extra_per_tree: int = 0) -> tuple[Shape, int]:
         """The shape of a batch's workspace, and how many of its trees the budget holds at once."""

@@ -20,7 +20,7 @@ from gputree_kernels.threads import map_threads, stretches
 
 # Fold trees are scored and dropped in groups, so that leave-one-out takes bounded memory.
 _ROWS_PER_GROUP = 2**22
-_LEAST_GROUP = 64
+_LEAST_GROUP = 32
 _ROWS_PER_PIECE = 2**12
 
 
@@ -44,7 +44,11 @@ class Request:
             raise ValueError(
                 "xval puts every row of positive weight in one fold; give other folds, or xval=0"
             )
-        return (held_out.sum() - held_out) / held_out.sum()
+        before, after = (
+            np.cumsum(held_out),
+            np.cumsum(held_out[::-1])[::-1],
+        )  # no subtraction, which could cancel
+        return (np.append(0, before[:-1]) + np.append(after[1:], 0)) / before[-1]
 
     def main_plan(self) -> Plan:
         marks = (
@@ -84,7 +88,7 @@ class Fit:
         columns = [self.complexities / scale, self.n_splits, self.risks / scale]
         if self.moments is not None:
             first, second = self.moments.totals().T  # already in units of the root's risk
-            with np.errstate(invalid="ignore"):  # an infinite error has no spread
+            with np.errstate(invalid="ignore", over="ignore"):  # an infinite error has no spread
                 columns += [first, np.sqrt(np.maximum(second - first * first / root.weight, 0))]
         return np.array(columns).T
 
@@ -164,7 +168,8 @@ def _score(x: np.ndarray, piece: _Folds) -> tuple[np.ndarray, ...]:
     def moments(visitors: np.ndarray, nodes: np.ndarray) -> list[np.ndarray]:
         losses = request.criterion.loss(observed, visitors, trees, nodes) / (root_risk or np.nan)
         weighted = losses if weights is None else losses * weights[visitors]
-        return [weighted, weighted * losses]
+        with np.errstate(over="ignore"):
+            return [weighted, weighted * losses]
 
     assert fit.moments is not None
     return fit.moments.place(trees, cptable.sum_by_node(trees, x, rows, trees.roots[places], moments), shares)
@@ -196,7 +201,10 @@ def _grow_in_groups(
     engine: Engine, plans: Sequence[Plan], progress: Progress | None = None
 ) -> Iterator[list[tuple[Trees, range]]]:
     """For each group, its parts: unpruned trees, and the positions of their plans."""
-    for group in stretches(len(plans), max(_ROWS_PER_GROUP // engine.design.x.shape[1], _LEAST_GROUP)):
+    size = max(_ROWS_PER_GROUP // engine.design.x.shape[1], _LEAST_GROUP)
+    if engine.resources.memory is not None or len(plans) > _LEAST_GROUP:
+        size = min(size, engine.most_trees(plans))
+    for group in stretches(len(plans), size):
         parts = engine.grow(
             plans[group.start : group.stop], lambda trees, part: (forest.select(trees), part), progress
         )

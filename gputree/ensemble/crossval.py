@@ -9,7 +9,7 @@ import pandas as pd
 
 from gputree import checks
 from gputree.data.design import Design
-from gputree.engine.folds import draw_folds, number_folds
+from gputree.engine.folds import draw_folds, given_labels, number_folds
 from gputree.engine.growing import Engine
 from gputree.engine.progress import Progress
 from gputree.ensemble import scoring
@@ -51,11 +51,7 @@ def bagging_cv(formula: Any, data: Any, *, xval: Any = 10, **options: Any) -> Cr
 
 def _read_folds(design: Design, xval: Any, seed: int) -> np.ndarray:
     if not (xval is None or isinstance(xval, Real | np.bool_)):
-        if getattr(xval, "ndim", 1) == 2:  # such as a search's `folds`
-            if (width := xval.shape[1]) != 1:
-                raise ValueError(f"xval has {width} columns of fold labels: give one, or use grid_search")
-            xval = xval.iloc[:, 0] if isinstance(xval, pd.DataFrame) else np.asarray(xval)[:, 0]
-        return number_folds(design.per_row(xval, "xval"))
+        return number_folds(given_labels(design, xval))
     n_rows = len(design.rows)
     strata = design.response.values[:, 0] if design.schema.classes else None
     return draw_folds(n_rows, checks.whole("xval", xval, 2, n_rows), seed, strata=strata)

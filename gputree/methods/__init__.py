@@ -12,6 +12,7 @@ from gputree.methods.classes import Classes
 from gputree.methods.criterion import Criterion
 from gputree.methods.custom import Custom, Method
 from gputree.methods.rates import Poisson, Survival
+from gputree.methods.resolution import check_resolution
 
 CRITERIA: dict[str, type[Criterion]] = {
     kind.name: kind for kind in (Anova, Classes, Poisson, Survival, Custom)
@@ -44,4 +45,7 @@ def fit_criterion(
             raise ValueError(f"{name} does not apply to method {kind.name!r}")
     rows = slice(None) if members is None else members
     given = {"method": method} if kind is Custom else parameters
-    return kind.fit(design, rows, None if weights is None else weights[rows], **given)
+    weights = None if weights is None else weights[rows]
+    criterion = kind.fit(design, rows, weights, **given)
+    check_resolution(criterion, design.response, rows, weights)
+    return criterion

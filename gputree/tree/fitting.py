@@ -1,9 +1,11 @@
 """`rpart` and `rpart_batch`: from a table and options to fitted trees."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gputree import checks
 from gputree.data.design import Design, check_subset, check_weights, prepare
@@ -82,10 +84,14 @@ def rpart_batch(
     They override those given as keywords. All trees share the table's classes and factor levels.
     """
     resources = Resources(device, threads, memory, progress)
-    trees = list(trees) if not isinstance(trees, Mapping | str) else [None]  # type: ignore[list-item]
-    if not all(isinstance(own, Mapping) for own in trees):
+    listed = list(trees) if isinstance(trees, Iterable) else None
+    if (
+        listed is None
+        or isinstance(trees, Mapping | str)
+        or not all(isinstance(own, Mapping) for own in listed)
+    ):
         raise TypeError("trees must be a list with a dict of options for each tree")
-    entries = [{"xval": 10, "seed": 0, **options, **own} for own in trees]
+    entries = [{"xval": 10, "seed": 0, **options, **own} for own in listed]
     for entry in entries:
         checks.known_options(entry, _OWN_OPTIONS)
     columns = named(*(entry.get(name) for entry in entries for name in ("weights", "subset", "xval")))
@@ -129,8 +135,13 @@ def _read_requests(design: Design, method: Any, entries: list[dict[str, Any]]) -
             made[key] = make(*arguments), arguments
         return made[key][0]
 
-    def read_weights(given: Any) -> np.ndarray | None:
-        return design.weights if given is None else check_weights(design.per_row(given, "weights"))
+    def read_weights(given: Any, members: np.ndarray | None) -> np.ndarray | None:
+        if given is None:
+            return design.weights
+        values = once(design.per_row, given, "weights")
+        if members is not None and (unused := pd.isna(values) & ~members).any():
+            values = np.where(unused, 1, values)
+        return once(check_weights, values)
 
     def read_subset(given: Any) -> np.ndarray | None:
         return None if given is None else check_subset(design.per_row(given, "subset"))
@@ -142,17 +153,22 @@ def _read_requests(design: Design, method: Any, entries: list[dict[str, Any]]) -
             method, design, dict(zip(pairs[::2], pairs[1::2], strict=True)), weights, members
         )
 
-    requests = []
-    for entry in entries:
-        control, parameters = read_options(
-            {name: entry[name] for name in entry.keys() & TREE_OPTIONS}, design.schema.variables
-        )
-        weights, members = once(read_weights, entry.get("weights")), once(read_subset, entry.get("subset"))
-        criterion = once(
-            read_criterion, weights, members, *(item for pair in parameters.items() for item in pair)
-        )
+    def read(entry: dict[str, Any]) -> Request:
+        options = {name: entry[name] for name in entry.keys() & TREE_OPTIONS}
+        control, parameters = read_options(options, design.schema.variables)
+        members = once(read_subset, entry.get("subset"))
+        weights = once(read_weights, entry.get("weights"), members)
+        criterion = once(read_criterion, weights, members, *chain.from_iterable(parameters.items()))
         folds = once(read_folds, design, entry["xval"], once(check_seed, entry["seed"]), members)
-        requests.append(Request(control, criterion, weights, members, folds if criterion.can_score else None))
+        return Request(control, criterion, weights, members, folds if criterion.can_score else None)
+
+    requests: list[Request] = []
+    try:
+        requests.extend(map(read, entries))
+    except (TypeError, ValueError) as error:
+        if len(entries) > 1:
+            error.args = (f"trees[{len(requests)}]: {error}",)
+        raise
     return requests
 
 

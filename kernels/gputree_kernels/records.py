@@ -85,10 +85,11 @@ CANDIDATE = _record(f8="gain", i8="position low_side count total_base total_amou
 # Columns of a node's row of `sums`, which lanes add to at once. Class weights follow them.
 # The PEAK columns are maxima of floats, kept as ordered integers. Risks take two words.
 # ARRIVALS counts the warps of one launch that are done with the node.
+# Anova keeps one wide sum where BASE and AMOUNT are.
 (
-    N, N_SEARCHED, PEAK_WEIGHT, PEAK_FIRST, PEAK_SECOND, RISK, _, STAY_RISK, _, ARRIVALS,
-    LEFT_WEIGHT, RIGHT_WEIGHT, LEFT_SIZE, RIGHT_SIZE, WEIGHT, BASE, AMOUNT, CLASS_WEIGHTS,
-) = range(18)  # fmt: skip
+    N, N_SEARCHED, PEAK_WEIGHT, PEAK_FIRST, PEAK_SECOND, PEAK_DEVIATION, PEAK_LOSS, RISK, _, STAY_RISK, _,
+    ARRIVALS, LEFT_WEIGHT, RIGHT_WEIGHT, LEFT_SIZE, RIGHT_SIZE, WEIGHT, BASE, AMOUNT, CLASS_WEIGHTS,
+) = range(20)  # fmt: skip
 
 # Columns of `values`. A batch has the first only, or the first two, or for rates all four.
 OBSERVED, ROW_WEIGHT, EXPOSURE, LOG_RATE = range(4)
@@ -97,8 +98,8 @@ OBSERVED, ROW_WEIGHT, EXPOSURE, LOG_RATE = range(4)
 # The position is that of any entry with the level.
 LEVEL_POSITION, LEVEL_SIDE, LEVEL_ORDER, LEVEL_COUNT, LEVEL_BASE, LEVEL_AMOUNTS = range(6)
 
-# `counters`: three totals; then, for each depth from the stems' on, three counts.
-N_NODES, N_SPLITS, N_SIDES = range(3)
-N_OPEN, N_BUCKETS, N_TILES = range(6, 9)  # of depth 0; add PER_DEPTH for each level below
+# `counters`: three totals and a flag that ends long searches; then three counts for each depth from -1 on.
+N_NODES, N_SPLITS, N_SIDES, CANCELLED = range(4)
+N_OPEN, N_BUCKETS, N_TILES = range(7, 10)  # of depth 0; add PER_DEPTH for each level below
 PER_DEPTH = 3
 N_COUNTERS = N_OPEN + PER_DEPTH * (MAX_DEPTH + 2)

@@ -41,6 +41,8 @@ class Shape:
         self.channels = int(trees["channels"].max())
         n_primary, n_surrogate = 1 + int(trees["maxcompete"].max()), int(trees["maxsurrogate"].max())
         sizes = sorted(filter(None, factor_levels), reverse=True)
+        exact_levels = min(max(sizes, default=0), int(trees["max_exact_levels"].max())) if sizes else 0
+        self.most_subsets = 2**exact_levels if self.channels > 1 else 0
         self.fields = {
             "n_rows": self.n_rows,
             "n_variables": self.n_variables,
@@ -104,7 +106,7 @@ class Shape:
         )
         by_node = sum(count * _bytes(arrays) for count, arrays in zip(units, self.per_unit, strict=True))
         by_slot = self.n_rows * (_bytes(self.per_slot) + 4 * n_lists * self.n_variables)
-        return by_slot, by_slot + 2 * by_node  # the room for nodes grows by doubling
+        return by_slot, by_slot + 3 * by_node  # the room for nodes grows by doubling, and they are copied out
 
 
 def _bytes(arrays: dict[str, tuple[Any, int]]) -> int:

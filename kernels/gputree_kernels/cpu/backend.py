@@ -3,6 +3,7 @@
 import itertools
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from ..backend import Backend, Result
 from ..blocks import Array, Block
 from ..inputs import Batch, Table, Trees
+from ..records import CANCELLED
 from ..rules.boosting import Boost
 from ..rules.descent import Descent
 from ..threads import map_threads, run_together, stretches
@@ -27,6 +29,7 @@ _ENTRIES_PER_PART = 2**17
 # The least work, in entries of lists or steps down a tree, that repays starting a thread.
 _ENTRIES_PER_THREAD = 2**14
 _STEPS_PER_THREAD = 2**16
+_LONG_SEARCH = 2**19  # subsets of levels times classes
 
 LevelSearch = Callable[[Work, range], None]
 
@@ -53,7 +56,7 @@ class CpuWorkspace(Workspace):
 
     def _grow_levels(self, tick: Callable[[], None]) -> Array:
         board, step = self.board, levels.PLANT
-        while (step := levels.run(self.address, step, self.leader)) != levels.DONE:
+        while (step := self.run(step, self.leader, tick)) != levels.DONE:
             tick()
             if step == levels.SEARCH:
                 self.make_room(self.work.counters, board[team.DEPTH])
@@ -61,6 +64,20 @@ class CpuWorkspace(Workspace):
             elif self.search_level:
                 self.search_level(self.work, range(board[team.LEVEL], board[team.LEVEL_END]))
         return self.work.counters
+
+    def run(self, step: int, worker: int, tick: Callable[[], None]) -> int:
+        """`levels.run`. Where one node can take long, another thread runs it, so that this one can cancel."""
+        if self.shape.most_subsets * self.shape.channels < _LONG_SEARCH:
+            return levels.run(self.address, step, worker)
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                running = pool.submit(levels.run, self.address, step, worker)
+                while wait([running], timeout=0.05).not_done:
+                    tick()
+            except BaseException:
+                self.work.counters[CANCELLED] = True
+                raise
+        return running.result()
 
     def help(self, worker: int) -> None:
         while not self.board[team.DISMISSED]:
@@ -190,7 +207,7 @@ class CpuBackend(Backend):
                 lead(workspaces[index], check)
             while busy := [workspace for workspace in workspaces if not workspace.board[team.DISMISSED]]:
                 check()
-                levels.run(busy[index % len(busy)].address, levels.HELP, index)
+                busy[index % len(busy)].run(levels.HELP, index, check)
 
         run_together(worker, n_threads)
         return [results[index] for index in range(len(parts))]

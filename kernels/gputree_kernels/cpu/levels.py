@@ -4,7 +4,7 @@ from ..compiling import entry, host
 from ..records import CUSTOM, MISSING, N_NODES, N_OPEN, NOWHERE, PER_DEPTH, SLOT
 from ..rules.dividing import direct_rows, enlist_rows, renumber_rows, route_undecided, sign_weights
 from ..rules.lanes import claim
-from ..rules.measuring import add_up, encode_rows, find_peaks
+from ..rules.measuring import add_up, encode_rows, find_deviations, find_peaks, needs_deviations
 from ..rules.nodes import conclude, has_open_child, is_divided, make_children, make_node, room_needed
 from ..rules.ranking import choose_splits, choose_surrogates
 from ..rules.windows import entries_of, first_slot, value_at
@@ -51,6 +51,8 @@ def _do_node(work: Work, step: int, node: int) -> None:
     elif step == MEASURE:
         find_peaks(work, node, start, stop)
         add_up(work, node, start, stop)
+        if needs_deviations(work):
+            find_deviations(work, node, start, stop)
         encode_rows(work, node, start, stop)
         conclude(work, node)
         if front.candidates >= 0:

@@ -8,6 +8,7 @@ import numpy as np
 from ..inputs import Batch, Table
 from ..records import N_COUNTERS, N_NODES, N_OPEN, N_TILES, PER_DEPTH
 from ..rules.level_sets import SETS_PER_LANE, SHARED_SETS
+from ..rules.measuring import needs_deviations
 from ..workspace import Shape, Workspace
 from . import partition, rows, search
 from .warp import WARP
@@ -55,10 +56,11 @@ class CudaWorkspace(Workspace):
         self._make_tile_room(n_tiles + n_open)
         work.counters[N_NODES : N_NODES + 1].fill(stop_node)
         address, depth = backend.publish(work), -1
+        deviations = [rows.find_tile_deviations] if needs_deviations(work) else []
         launch(rows.plant_stems, n_open, address)
         while True:
             launch(rows.divide_tiles, n_tiles, address, depth)
-            for measure in (rows.find_tile_peaks, rows.add_up_tiles, rows.encode_tiles):
+            for measure in (rows.find_tile_peaks, rows.add_up_tiles, *deviations, rows.encode_tiles):
                 launch(measure, n_tiles + n_open, address, depth + 1)  # a split adds at most one tile
 
             counters = backend.download(work.counters, N_COUNTERS, np.int64)

@@ -3,7 +3,7 @@
 from ..records import ARRIVALS
 from ..rules.dividing import direct_rows, enlist_rows, renumber_rows, route_undecided, sign_weights
 from ..rules.lanes import from_first_lane, lane, sync_lanes
-from ..rules.measuring import add_up, encode_rows, find_peaks
+from ..rules.measuring import add_up, encode_rows, find_deviations, find_peaks
 from ..rules.nodes import conclude, is_divided, make_children, make_node
 from ..rules.windows import sums_of
 from ..work import Work, open_work
@@ -70,6 +70,14 @@ def add_up_tiles(address: int, depth: int) -> None:
     node, start, stop = _find_slots(work, depth)
     if node >= 0:
         add_up(work, node, start, stop)
+
+
+@kernel
+def find_tile_deviations(address: int, depth: int) -> None:
+    work = open_work(address)
+    node, start, stop = _find_slots(work, depth)
+    if node >= 0:
+        find_deviations(work, node, start, stop)
 
 
 @kernel

@@ -68,7 +68,7 @@ def fixed_weight(weight: float, scale: float) -> int:
 
 @inline_rule
 def widen(value: float, scale: float) -> tuple[int, int]:
-    """A non-negative term in two words, for sums whose scale is only loosely known."""
+    """A term in two words, for sums whose scale is only loosely known."""
     scaled = product(value, scale)
     coarse = int(scaled)
     return coarse, int((scaled - coarse) * _FINE)

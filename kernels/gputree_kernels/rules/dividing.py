@@ -37,6 +37,8 @@ from .windows import (
     weight_at,
 )
 
+_LIGHTEST = 1e-120  # so that no product with an exposure underflows
+
 
 @rule
 def enlist_rows(work: Work, stem: int, start: int, stop: int) -> None:
@@ -55,7 +57,8 @@ def enlist_rows(work: Work, stem: int, start: int, stop: int) -> None:
         weights, copies, given = values_of(work, stem, ROW_WEIGHT), copies_of(work, stem), tree.weights
         for row in range(start + lane(), stop, n_lanes()):
             count = 1 if holdout else marks[row]
-            weight = weights[row] = count * (work.weights[given + row] if given >= 0 else 1.0)
+            weight = count * (work.weights[given + row] if given >= 0 else 1.0)
+            weights[row] = max(weight, _LIGHTEST) if weight > 0 else 0.0
             if not work.single:
                 copies[row] = count if weight > 0 else -count
     if work.method == RATE:

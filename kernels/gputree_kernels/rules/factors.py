@@ -174,7 +174,7 @@ def divide_levels(
     n_levels = from_first_lane(n_levels)
     exact = segment.channels == 1 or n_levels <= tree.max_exact_levels
     if n_levels > 1 and segment.channels > 1 and exact:
-        choose_subset(segment, buckets, width, n_levels, bar, scratch)
+        choose_subset(work, segment, buckets, n_levels, bar, scratch)
     if lane() == 0:
         candidate = work.candidates[work.fronts[node].candidates + variable]
         candidate.gain = 0.0

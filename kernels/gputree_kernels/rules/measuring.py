@@ -1,4 +1,4 @@
-"""Three passes over a new node's rows, which fix its scales, its value and its risk.
+"""The passes over a new node's rows, which fix its scales, its value and its risk.
 
 Each pass takes the slots from `start` to `stop`, and needs the one before to be complete for the
 whole node. Centre and scales are the node's own, so extreme rows elsewhere cost it no precision.
@@ -16,7 +16,9 @@ from ..records import (
     LOG_RATE,
     N_SEARCHED,
     OBSERVED,
+    PEAK_DEVIATION,
     PEAK_FIRST,
+    PEAK_LOSS,
     PEAK_SECOND,
     PEAK_WEIGHT,
     RATE,
@@ -26,7 +28,7 @@ from ..records import (
     N,
 )
 from ..work import Work
-from .arithmetic import add_wide, fixed_weight, from_ordered, log, scale_for, to_ordered, widen
+from .arithmetic import add_wide, fixed_weight, from_ordered, log, read_wide, scale_for, to_ordered, widen
 from .lanes import add, lane, lane_max, lane_sum, n_lanes, product, raise_to
 from .windows import copies_of, stats_of, sums_of, tree_of, values_of, weight_at
 
@@ -69,19 +71,23 @@ def find_peaks(work: Work, node: int, start: int, stop: int) -> None:
 
 
 @rule
-def scales_of(work: Work, node: int) -> tuple[float, float, float, float, float]:
-    """The scales of weights, bases and amounts; and for anova the lowest response and the range."""
+def scales_of(work: Work, node: int) -> tuple[float, float, float, float]:
+    """The scales of weights, of bases, and of the amounts in `add_up`; and the origin of anova's."""
     sums, size = sums_of(work, node), work.fronts[node].n_slots
     heaviest = from_ordered(sums[PEAK_WEIGHT]) * size
     first, second = from_ordered(sums[PEAK_FIRST]), from_ordered(sums[PEAK_SECOND])
     weight_scale = scale_for(heaviest)
     if work.method == RATE:
-        return weight_scale, scale_for(max(second, 0.0) * size), scale_for(max(first, 0.0) * size), 0.0, 0.0
+        return weight_scale, scale_for(max(second, 0.0) * size), scale_for(max(first, 0.0) * size), 0.0
     if work.method == ANOVA and heaviest > 0:
-        spread = abs(first + second)
-        return weight_scale, weight_scale, scale_for(heaviest * spread), 0.0 - second, spread
+        return (
+            weight_scale,
+            weight_scale,
+            scale_for(heaviest * abs(first + second)),
+            min(max(0.0, -second), first),
+        )
     base_scale = scale_for(heaviest * tree_of(work, node).max_altered)
-    return weight_scale, base_scale, base_scale, 0.0, 0.0
+    return weight_scale, base_scale, base_scale, 0.0
 
 
 @rule
@@ -89,13 +95,14 @@ def add_up(work: Work, node: int, start: int, stop: int) -> None:
     """Sum the weights, and what else decides the node's value."""
     tree, sums = tree_of(work, node), sums_of(work, node)
     observed, weights = values_of(work, node, OBSERVED), values_of(work, node, ROW_WEIGHT)
-    weight_scale, base_scale, amount_scale, lowest, _ = scales_of(work, node)
+    weight_scale, base_scale, amount_scale, origin = scales_of(work, node)
     total = bases = amounts = 0
     for slot in range(start + lane(), stop, n_lanes()):
         total += fixed_weight(weight_at(work, weights, slot), weight_scale)
     if work.method == ANOVA:
         for slot in range(start + lane(), stop, n_lanes()):
-            amounts += int(weight_at(work, weights, slot) * (observed[slot] - lowest) * amount_scale)
+            terms = widen(weight_at(work, weights, slot) * (observed[slot] - origin), amount_scale)
+            bases, amounts = bases + terms[0], amounts + terms[1]
     elif work.method == RATE:
         exposures = values_of(work, node, EXPOSURE)
         for slot in range(start + lane(), stop, n_lanes()):
@@ -121,21 +128,65 @@ def add_up(work: Work, node: int, start: int, stop: int) -> None:
 
 
 @rule
-def estimate(work: Work, node: int) -> tuple[float, float]:
-    """The node's mean or shrunken rate (0 for classes), and the scale of its rows' losses."""
+def _mean(work: Work, node: int) -> float:
+    sums = sums_of(work, node)
+    weight_scale, _, amount_scale, origin = scales_of(work, node)
+    return origin + read_wide(sums, BASE, amount_scale) / (max(sums[WEIGHT], 1) / weight_scale)
+
+
+@inline_rule
+def needs_deviations(work: Work) -> bool:
+    return work.method == ANOVA and not work.even
+
+
+@rule
+def find_deviations(work: Work, node: int, start: int, stop: int) -> None:
+    """Find the largest weighted deviation and loss. The range tells little if light rows lie far out."""
+    observed, weights, mean = (
+        values_of(work, node, OBSERVED),
+        values_of(work, node, ROW_WEIGHT),
+        _mean(work, node),
+    )
+    deviation = loss = 0
+    for slot in range(start + lane(), stop, n_lanes()):
+        deviation = max(deviation, to_ordered(weights[slot] * abs(observed[slot] - mean)))
+        loss = max(loss, to_ordered(weights[slot] * _squared_error(observed[slot], mean)))
+    deviation, loss = lane_max(deviation), lane_max(loss)
+    if lane() == 0:
+        raise_to(sums_of(work, node), PEAK_DEVIATION, deviation)
+        raise_to(sums_of(work, node), PEAK_LOSS, loss)
+
+
+@rule
+def estimate(work: Work, node: int) -> tuple[float, float, float, float]:
+    """The node's mean or shrunken rate (0 for classes); the scales of its rows' losses and of their
+    amounts in the search; and the centre of anova's."""
     tree, sums, size = tree_of(work, node), sums_of(work, node), work.fronts[node].n_slots
-    weight_scale, base_scale, amount_scale, lowest, spread = scales_of(work, node)
-    heaviest, amount = from_ordered(sums[PEAK_WEIGHT]) * size, sums[AMOUNT] / amount_scale
+    _, base_scale, amount_scale, origin = scales_of(work, node)
+    heaviest = from_ordered(sums[PEAK_WEIGHT])
     if work.method == ANOVA and heaviest > 0:
-        return lowest + amount / (sums[WEIGHT] / weight_scale), scale_for(heaviest * spread * spread)
+        mean, deviation, loss = (
+            _mean(work, node),
+            from_ordered(sums[PEAK_DEVIATION]),
+            from_ordered(sums[PEAK_LOSS]),
+        )
+        if work.even:
+            deviation = max(
+                abs(from_ordered(sums[PEAK_FIRST]) - mean), abs(from_ordered(sums[PEAK_SECOND]) + mean)
+            )
+            loss = deviation * deviation
+        # A centre near the mean, with few enough bits that whole responses stay exact.
+        grid = scale_for(deviation / heaviest) / 2**40
+        centre = origin + int((mean - origin) * grid) / grid if abs(mean - origin) * grid < 2**52 else mean
+        return mean, scale_for(loss * size), scale_for(deviation * size), centre
     if work.method == RATE and heaviest > 0:
-        exposure = sums[BASE] / base_scale
-        rate = amount / exposure  # shrinking the root's rate toward itself leaves it alone
+        events, exposure = sums[AMOUNT] / amount_scale, sums[BASE] / base_scale
+        rate = events / exposure  # shrinking the root's rate toward itself leaves it alone
         if work.nodes[node].depth > 0:
-            rate = (amount + tree.shrink) / (exposure + tree.prior_exposure)
+            rate = (events + tree.shrink) / (exposure + tree.prior_exposure)
         # No log of a ratio of floats exceeds 1,500.
-        return rate, scale_for(product(3000.0, amount) + product(2 * rate, exposure))
-    return 0.0, scale_for(heaviest * tree.max_loss)
+        return rate, scale_for(product(3000.0, events) + product(2 * rate, exposure)), amount_scale, 0.0
+    return 0.0, scale_for(heaviest * size * tree.max_loss), amount_scale, 0.0
 
 
 @inline_rule
@@ -203,8 +254,8 @@ def _encode_numbers(work: Work, node: int, start: int, stop: int) -> None:
         values_of(work, node, OBSERVED),
         values_of(work, node, ROW_WEIGHT),
     )
-    _, base_scale, amount_scale, lowest, spread = scales_of(work, node)
-    value, risk_scale = estimate(work, node)
+    base_scale = scales_of(work, node)[1]
+    value, risk_scale, amount_scale, centre = estimate(work, node)
     coarse = fine = 0
     if work.method == RATE:
         exposures, log_rates, log_value = (
@@ -219,9 +270,6 @@ def _encode_numbers(work: Work, node: int, start: int, stop: int) -> None:
             stats[2 * slot] = fixed_weight(weight * count, amount_scale)
             stats[2 * slot + 1] = fixed_weight(weight * exposure, base_scale)
     else:
-        # A centre near the mean, with few enough bits that whole responses stay exact.
-        grid = scale_for(spread) / 2**40
-        centre = lowest + int((value - lowest) * grid) / grid
         for slot in range(start + lane(), stop, n_lanes()):
             weight = weight_at(work, weights, slot)
             terms = widen(weight * _squared_error(observed[slot], value), risk_scale)

@@ -115,8 +115,8 @@ def _conclude_classes(work: Work, node: int) -> float:
 def conclude(work: Work, node: int) -> None:
     """Turn a measured node's sums into its value and risk, and open it if it is worth a search."""
     record, front, tree, sums = work.nodes[node], work.fronts[node], tree_of(work, node), sums_of(work, node)
-    front.weight_scale, front.base_scale, amount_scale, _, _ = scales_of(work, node)
-    record.value, front.risk_scale = estimate(work, node)
+    front.weight_scale, front.base_scale, _, _ = scales_of(work, node)
+    record.value, front.risk_scale, amount_scale, _ = estimate(work, node)
     record.n, record.weight = sums[N], sums[WEIGHT] / front.weight_scale
     record.risk = read_wide(sums, RISK, front.risk_scale)
     # The size of the terms that a gain is a difference of. It is 0 if there is nothing to gain.

@@ -3,12 +3,14 @@
 from ..blocks import Array
 from ..compiling import inline_rule, rule
 from ..records import (
+    CANCELLED,
     LEVEL_AMOUNTS,
     LEVEL_BASE,
     LEVEL_ORDER,
     LEVEL_SIDE,
     SQUARES,
 )
+from ..work import Work
 from .arithmetic import best_of_lanes, from_bits, sort_strided, to_bits
 from .gains import MARGIN, beats
 from .lanes import lane, n_lanes, sync_lanes
@@ -60,7 +62,7 @@ def _gray_step(buckets: Array, width: int, n_levels: int, choices: int) -> int:
 
 @rule
 def choose_subset(
-    segment: Segment, buckets: Array, width: int, n_levels: int, bar: float, scratch: Array
+    work: Work, segment: Segment, buckets: Array, n_levels: int, bar: float, scratch: Array
 ) -> None:
     """Mark the best of all subsets, by branch and bound.
 
@@ -68,6 +70,7 @@ def choose_subset(
     each in a part of its own, so the search turns back once even that falls short of the best so far.
     Bit r of `choices` is the set of the level of rank r. A lane's number fixes the bits after the first.
     """
+    width = work.bucket_width
     totals, sets, channels = (
         scratch,
         scratch[(SHARED_SETS + SETS_PER_LANE * lane()) * width :],
@@ -79,7 +82,7 @@ def choose_subset(
     clear_set(sets, channels)
     clear_set(sets[width:], channels)
     best, best_step, choices, rank = 0.0, 0, 2 * lane(), 0
-    while 2 * lane() >> n_levels == 0:
+    while 2 * lane() >> n_levels == 0 and not work.counters[CANCELLED]:
         move_level(
             sets[(choices >> rank & 1) * width :],
             buckets[level_at(buckets, width, rank) * width :],

@@ -125,7 +125,7 @@ def segment_of(work: Work, node: int, variable: int, for_surrogate: bool) -> Seg
 def sums_at(segment: Segment, entry: int) -> tuple[int, int, int]:
     """The count, base and amount of an entry. With several channels, its channel replaces the amount."""
     slot = entry & SLOT
-    count = 1 if segment.single else max(segment.copies[slot], 0)
+    count = 1 if segment.single else max(int(segment.copies[slot]), 0)
     if segment.family == AGREEMENT:
         amount = segment.stats[slot]
         return count * ((amount != 0) + (amount > 0) * (COUNT + 1)), abs(amount), amount
