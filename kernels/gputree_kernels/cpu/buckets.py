@@ -21,7 +21,7 @@ from ..rules.windows import (
     buckets_of,
 )
 from ..work import Work
-from .entries import AHEAD_WORDS, read_group
+from .entries import AHEAD_WORDS, find_group, read_group
 from .vectors import (
     WIDTH,
     gather,
@@ -58,7 +58,9 @@ def fill_buckets(work: Work, node: int, variable: int, segment: Segment) -> int:
         buckets[column] = 0
     n_levels = 0
     for start in range(0, segment.size, WIDTH):
-        starts, bases, amounts = read_group(segment, 0, start, segment.size, ahead)
+        starts, bases, amounts = read_group(
+            segment, start, segment.size, find_group(segment, 0, start, segment.size, ahead)
+        )
         entries, live = load_first(segment.entries[start:], segment.size - start)
         present = live & (entries & MISSING == 0)
         counts = multiples(0) + 1

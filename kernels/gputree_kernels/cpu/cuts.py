@@ -1,8 +1,9 @@
 """The best cut of a numeric segment, for a split or a surrogate.
 
-Entries are taken a group at a time, one to a lane, to bound the gain of every cut. Groups in which
-some cut may be the best are put on a shortlist with the sums before them. Only those cuts get their
-exact gain, and the most promising group goes first, which rules out most of the others.
+A long *run* of entries is passed over if its sums show that it cannot hold the best cut. The others are
+taken a *group* at a time, an entry to a lane, to bound the gain of every cut. Groups in which some cut
+may be the best are put on a shortlist with the sums before them. Only those cuts get their exact gain,
+and the most promising group goes first, which rules out most of the others.
 """
 
 from typing import Any
@@ -18,6 +19,7 @@ from ..records import (
     LEVEL_AMOUNTS,
     N_SEARCHED,
     RIGHT_WEIGHT,
+    SLOT,
     SQUARES,
 )
 from ..rules.arithmetic import from_bits, to_bits
@@ -31,8 +33,9 @@ from ..rules.windows import (
     sums_of,
 )
 from ..work import Work
-from .entries import AHEAD_WORDS, add_entries, add_missing, read_group
+from .entries import AHEAD_WORDS, add_entries, add_missing, find_group, read_group
 from .vectors import (
+    AHEAD,
     WIDTH,
     floats,
     largest,
@@ -76,6 +79,42 @@ def _bases_before(segment: Segment, bases: Any, before: int) -> tuple[Any, int]:
     return through - bases, last(through)
 
 
+@inline_host
+def _sum_run(segment: Segment, found: Array, length: int) -> tuple[int, int, int]:
+    """The sums of a run's positive amounts, of its negative ones, and of its bases."""
+    rise = net = 0
+    for index in range(length):
+        rise, net = rise + max(found[index], 0), net + found[index]
+    span = segment.unit * length
+    for index in range(0 if segment.unit or segment.family == AGREEMENT else length):
+        span += found[AHEAD + index]
+    return rise, net - rise, span
+
+
+@inline_host
+def _may_win(
+    segment: Segment, low: int, span: int, amount: int, rise: int, fall: int, totals: Array, bar: float
+) -> bool:
+    """Whether a run can hold a cut that reaches the bar.
+
+    The sums before each of its cuts lie in a box, and gains are convex, so the corners tell. A class's
+    amount is part of the base, which shears the box.
+    """
+    if segment.family == AGREEMENT:
+        return (
+            totals[0] + max(2 * (amount + rise) - totals[1], totals[1] - 2 * (amount + fall))
+            > 2 * bar * MARGIN
+        )
+    shear, may_win = rise if segment.class_mask else 0, False
+    for corner in range(4):
+        own_amount = amount + (rise if corner & 1 else fall)
+        own_low = low + shear * (corner & 1) + (span - shear) * (corner >> 1)
+        sides = float(own_amount), float(totals[1] - own_amount), float(own_low), float(totals[0] - own_low)
+        dividend, divisor = single_bound(segment.family, *sides)
+        may_win |= not dividend < bar * MARGIN * divisor
+    return may_win
+
+
 @host
 def _shortlist_single(
     segment: Segment, start: int, stop: int, totals: Array, sums: Array, bar: float, shortlist: Array
@@ -90,8 +129,15 @@ def _shortlist_single(
         0,
     )
     first, ahead = start, stack_words(AHEAD_WORDS)
+    run = AHEAD if segment.size > 16 * AHEAD else AHEAD // 4 if segment.size > 2 * AHEAD else SLOT + 1
     while start < stop and size < _SHORTLIST_WORDS:
-        cuts, bases, amounts = read_group(segment, first, start, stop, ahead)
+        found = find_group(segment, first, start, stop, ahead)
+        if (start - first) & (run - 1) == 0 and stop - start >= run:
+            rise, fall, span = _sum_run(segment, found, run)
+            if not _may_win(segment, low, span, amount, rise, fall, totals, bar):
+                start, low, amount = start + run, low + span, amount + rise + fall
+                continue
+        cuts, bases, amounts = read_group(segment, start, stop, found)
         (lows, next_low), through = _bases_before(segment, bases, low), running(amounts) + amount
         if cuts:
             below = through - amounts
@@ -121,7 +167,9 @@ def _shortlist_classes(
     family, size = segment.family, 0
     first, ahead = start, stack_words(AHEAD_WORDS)
     while start < stop and size < _SHORTLIST_WORDS:
-        cuts, bases, classes = read_group(segment, first, start, stop, ahead)
+        cuts, bases, classes = read_group(
+            segment, start, stop, find_group(segment, first, start, stop, ahead)
+        )
         group = shortlist[size + _SUMS :]
         group[0] = sums[0]
         lows, sums[0] = _bases_before(segment, bases, sums[0])

@@ -100,10 +100,16 @@ def _read_ahead(segment: Segment, start: int, stop: int, ahead: Array) -> None:
 
 
 @inline_host
-def read_group(segment: Segment, first: int, start: int, stop: int, ahead: Array) -> tuple[int, Any, Any]:
-    """The mask of the cuts, the bases and the amounts of a group, in a scan that began at `first`."""
+def find_group(segment: Segment, first: int, start: int, stop: int, ahead: Array) -> Array:
+    """Where the sums of the entries from `start` on are in `ahead`, in a scan that began at `first`."""
     index = (start - first) & (AHEAD - 1)
     if index == 0:
         _read_ahead(segment, start, stop, ahead)
+    return ahead[index:]
+
+
+@inline_host
+def read_group(segment: Segment, start: int, stop: int, found: Array) -> tuple[int, Any, Any]:
+    """The mask of the entries that start a new value, their bases and their amounts."""
     entries, live = load_first(segment.entries[start:], stop - start)
-    return live & ~(entries < 0), load(ahead[AHEAD + index :]), load(ahead[index:])
+    return live & ~(entries < 0), load(found[AHEAD:]), load(found)
