@@ -15,11 +15,11 @@ from ..compiling import host, inline_host
 from ..records import (
     AGREEMENT,
     BASE,
+    ENTROPY,
     LEFT_WEIGHT,
     LEVEL_AMOUNTS,
     N_SEARCHED,
     RIGHT_WEIGHT,
-    SLOT,
     SQUARES,
 )
 from ..rules.arithmetic import from_bits, to_bits
@@ -48,6 +48,8 @@ from .vectors import (
 )
 
 _SHORTLIST_WORDS = 2**15  # a list that fills these is worked off early
+_NO_RUNS = 2**40  # a length that no run reaches
+
 # Columns of a shortlisted group. Its sums are a base, then the amount of each channel.
 _BOUND, _START, _CUTS, _SUMS = range(4)
 
@@ -115,21 +117,35 @@ def _may_win(
     return may_win
 
 
+@inline_host
+def _screen(
+    family: int, cuts: int, amounts: Any, lows: Any, totals: tuple[int, int], bar: float
+) -> tuple[int, Any]:
+    """The cuts that may reach the bar, given the sums before each; and if there are any, their bounds."""
+    base, total, least = totals[0], totals[1], bar * MARGIN
+    if family == AGREEMENT:
+        twice = magnitudes(amounts + amounts - total) + base
+        return cuts & (twice > 2 * int(least)), floats(twice) * 0.5
+    sides = floats(amounts), floats(total - amounts), floats(lows), floats(base - lows)
+    dividend, divisor = single_bound(SQUARES, *sides)
+    if family != SQUARES:  # chi-squared is a looser bound on entropy, and far cheaper
+        share = total / base if family == ENTROPY else total / base * (base - total) / base
+        if not cuts & (dividend > least * share * divisor):
+            return 0, dividend
+        dividend, divisor = single_bound(family, *sides)
+    cuts &= dividend > least * divisor
+    return cuts, dividend / divisor if cuts else dividend
+
+
 @host
 def _shortlist_single(
     segment: Segment, start: int, stop: int, totals: Array, sums: Array, bar: float, shortlist: Array
 ) -> tuple[int, int]:
     """Go on from `start` and its `sums` until the end or a full list. Return how far, and the list's size."""
-    family, all_bases, all_amounts, low, amount, size = (
-        segment.family,
-        totals[0],
-        totals[1],
-        sums[0],
-        sums[1],
-        0,
-    )
+    all_sums, low, amount, size = (totals[0], totals[1]), sums[0], sums[1], 0
     first, ahead = start, stack_words(AHEAD_WORDS)
-    run = AHEAD if segment.size > 16 * AHEAD else AHEAD // 4 if segment.size > 2 * AHEAD else SLOT + 1
+    # A box around a run is tight enough only if the run is a small part of the segment.
+    run = AHEAD if segment.size > 16 * AHEAD else AHEAD // 4 if segment.size > 2 * AHEAD else _NO_RUNS
     while start < stop and size < _SHORTLIST_WORDS:
         found = find_group(segment, first, start, stop, ahead)
         if (start - first) & (run - 1) == 0 and stop - start >= run:
@@ -140,20 +156,11 @@ def _shortlist_single(
         cuts, bases, amounts = read_group(segment, start, stop, found)
         (lows, next_low), through = _bases_before(segment, bases, low), running(amounts) + amount
         if cuts:
-            below = through - amounts
-            if family == AGREEMENT:  # twice the weight that agrees, over 2
-                dividend = floats(magnitudes(below + below - all_amounts) + all_bases)
-                divisor = floats(multiples(0) + 2)
-            else:
-                sides = floats(below), floats(all_amounts - below), floats(lows), floats(all_bases - lows)
-                dividend, divisor = single_bound(family, *sides)
-            cuts &= bar * MARGIN * divisor < dividend
+            cuts, bounds = _screen(segment.family, cuts, through - amounts, lows, all_sums, bar)
             if cuts:
-                bar, group = (
-                    _enter(family, dividend / divisor, cuts, start, bar, shortlist[size:]),
-                    shortlist[size + _SUMS :],
-                )
-                group[0], group[1], size = low, amount, size + _SUMS + 2
+                bar = _enter(segment.family, bounds, cuts, start, bar, shortlist[size:])
+                shortlist[size + _SUMS], shortlist[size + _SUMS + 1] = low, amount
+                size += _SUMS + 2
         start, low, amount = start + WIDTH, next_low, last(through)
     sums[0], sums[1] = low, amount
     return start, size
