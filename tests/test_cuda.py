@@ -50,6 +50,16 @@ def test_sizes_around_a_whole_tile(method, n_rows):
     assert len(fit.frame) > 7
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_segments_long_enough_for_the_cpu_to_skip_runs(seed):
+    method = ["anova", "class", "poisson"][seed % 3]
+    formula, table = random_table(seed, 6000, method, n_classes=2, n_factors=0, n_booleans=0)
+    options = {"weights": random_weights(seed, 6000, "zeros") if seed > 2 else None, "maxcompete": seed % 2}
+    if seed == 1:
+        options["split"] = "information"
+    assert len(assert_devices_agree(formula, table, xval=0, cp=0, maxdepth=3, **options).frame) > 3
+
+
 def test_more_tiles_than_lanes_with_long_runs_that_go_one_way(backend, monkeypatch):
     monkeypatch.setattr(backend, "tile_size", 32)
     rng = np.random.default_rng(0)

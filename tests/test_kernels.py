@@ -13,8 +13,8 @@ import pytest
 from llvmlite.binding import get_host_cpu_features
 
 from gputree_kernels.cpu.sorting import sort_columns
-from gputree_kernels.heldout import logarithms
 from gputree_kernels.records import ENTROPY, MISSING, SAME, SLOT, SQUARES, TWO_CLASS_ENTROPY
+from gputree_kernels.repeatable import logarithms
 from gputree_kernels.rules.gains import MARGIN, single_bound, single_gain
 
 ROOT = Path(__file__).parent.parent

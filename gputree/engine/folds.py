@@ -8,7 +8,7 @@ import pandas as pd
 
 from gputree import checks
 from gputree.data.design import Design
-from gputree_kernels.cpu.descent import fill_random
+from gputree_kernels.repeatable import fill_random
 
 
 def check_seed(seed: Any) -> int:

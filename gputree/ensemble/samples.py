@@ -7,7 +7,7 @@ import numpy as np
 
 from gputree.data.design import Design
 from gputree.limits import MAX_ROWS, MAX_TREES
-from gputree_kernels.cpu.descent import fill_random
+from gputree_kernels.repeatable import fill_random
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ import numpy as np
 from gputree import checks
 from gputree.data.design import Design, Response
 from gputree.methods.criterion import Criterion, Rows, Search
-from gputree_kernels.heldout import logarithms
 from gputree_kernels.inputs import Trees
 from gputree_kernels.records import ENTROPY, RATE
+from gputree_kernels.repeatable import logarithms
 
 XVAL_LOSSES = ("deviance", "sqrt")
 _MOST_INTERVALS = 1000

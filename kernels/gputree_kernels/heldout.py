@@ -5,7 +5,6 @@ import numpy as np
 from .blocks import stack_words
 from .compiling import entry
 from .pruning import PATH_WORDS, assess, next_in_preorder
-from .rules.arithmetic import log
 
 
 @entry
@@ -74,10 +73,3 @@ def score_controls(
             loss += losses[node, 1] if inner[node] else losses[node, 0] + losses[node, 1]
             node, n_leaves = next_in_preorder(nodes, root, node, inner), n_leaves + (not inner[node])
         scores[cell, 0], scores[cell, 1] = loss, n_leaves
-
-
-@entry
-def logarithms(values: np.ndarray, results: np.ndarray) -> None:
-    """The engine's own logarithm of each positive value, and 0 for the others."""
-    for index in range(len(values)):
-        results[index] = log(values[index]) if values[index] > 0 else 0.0

@@ -18,8 +18,8 @@ from ..rules.descent import Descent
 from ..threads import map_threads, run_together, stretches
 from ..work import Work
 from ..workspace import Shape, Workspace
+from . import boosting, levels, team
 from . import descent as passes
-from . import levels, team
 from .cuts import scratch_words
 from .sorting import sort_columns
 from .vectors import AHEAD
@@ -227,8 +227,8 @@ class CpuBackend(Backend):
         )
 
     def reweigh(self, boost: Boost) -> None:
-        passes.reweigh(boost.address)
+        boosting.reweigh(boost.address)
 
     def tally(self, boost: Boost, descent: Descent) -> None:
         self.descend(descent)
-        passes.tally(boost.address, descent.address)
+        boosting.tally(boost.address, descent.address)

@@ -1,16 +1,12 @@
-"""Sending rows down finished trees on the CPU, and the passes between rounds of boosting."""
+"""Sending rows down finished trees on the CPU."""
 
 import math
 
-import numpy as np
-
 from ..blocks import Array, stack_int32, stack_words
-from ..compiling import entry, host, inline_host
+from ..compiling import entry, inline_host
 from ..records import LEFT
 from ..rules.arithmetic import from_bits, to_bits
-from ..rules.boosting import Boost, draw_target, open_boost, scale_weights, tally_errors
 from ..rules.descent import arrive, open_descent, root_for, row_start
-from ..rules.draws import subkey
 from ..rules.routing import step_down
 from .vectors import WIDTH, append, load, load_first
 
@@ -86,54 +82,3 @@ def _drop_arrived(moving: Array, latest: Array, n_moving: int) -> int:
         places, live = load_first(latest[turn:], n_moving - turn)
         n_kept += append(moving[n_kept:], WIDTH, load(moving[turn:]), live & ~(places < 0))
     return n_kept
-
-
-@host
-def _draw_rows(boost: Boost, run: int) -> None:
-    """Find each draw's row from a guide: for every stretch of total weight, the row in which it begins."""
-    n_rows, guide, running = boost.n_rows, boost.guide, boost.running
-    fixed, marks = boost.fixed[run * n_rows :], boost.marks[run * n_rows :]
-    total = shift = 0
-    for row in range(n_rows):
-        total += fixed[row]
-        running[row], guide[row] = total, 0
-    while total >> shift >= n_rows:
-        shift += 1
-    for row in range(n_rows):  # count the rows that end before each stretch, then total those counts
-        stretch = (running[row] >> shift) + 1
-        if stretch < n_rows:
-            guide[stretch] += 1
-    for stretch in range(1, n_rows):
-        guide[stretch] += guide[stretch - 1]
-    for draw in range(boost.n_draws[run]):
-        target = draw_target(boost, run, draw, total)
-        row = guide[target >> shift]
-        for _ in range(3):  # nearly always far enough, and with no branch to mispredict
-            row += running[row] <= target
-        while running[row] <= target:
-            row += 1
-        marks[row] += 1
-
-
-@entry
-def reweigh(address: int) -> None:
-    boost = open_boost(address)
-    for run in range(boost.n_runs):
-        scale_weights(boost, run, 0, boost.n_rows)
-        if boost.resamples:
-            _draw_rows(boost, run)
-
-
-@entry
-def tally(boost_address: int, descent_address: int) -> None:
-    boost = open_boost(boost_address)
-    for run in range(boost.n_runs):
-        tally_errors(boost, open_descent(descent_address), run, 0, boost.n_rows)
-
-
-@entry
-def fill_random(seed: int, stream: int, words: np.ndarray) -> None:
-    """Fill int64 `words` with 63 random bits each."""
-    key = subkey(seed, stream)
-    for draw in range(len(words)):
-        words[draw] = subkey(key, draw)

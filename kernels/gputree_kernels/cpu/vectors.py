@@ -66,7 +66,7 @@ def _call(builder: Any, name: str, vector: Any, result: Any, *arguments: Any) ->
 
 def _define(function: Any, for_integers: str, for_floats: str = "") -> None:
     """Give vectors an operator, by the name of an LLVM instruction or the sign of a comparison."""
-    compares = not for_integers.isalpha()
+    compares = for_integers in ("<", ">", "==")
 
     @infer_global(function)
     class Typing(AbstractTemplate):
@@ -79,9 +79,7 @@ def _define(function: Any, for_integers: str, for_floats: str = "") -> None:
         a, b = (_spread(context, builder, *pair, vector) for pair in zip(args, sig.args, strict=True))
         is_float = isinstance(vector.item, types.Float)
         if not compares:
-            return getattr(
-                builder, for_floats if is_float else for_integers.replace("and", "and_").replace("or", "or_")
-            )(a, b)
+            return getattr(builder, for_floats if is_float else for_integers)(a, b)
         flags = (builder.fcmp_ordered if is_float else builder.icmp_signed)(for_integers, a, b)
         return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), _I64)
 
@@ -93,8 +91,8 @@ _define(operator.add, "add", "fadd")
 _define(operator.sub, "sub", "fsub")
 _define(operator.mul, "mul", "fmul")
 _define(operator.truediv, "sdiv", "fdiv")
-_define(operator.and_, "and")
-_define(operator.or_, "or")
+_define(operator.and_, "and_")
+_define(operator.or_, "or_")
 _define(operator.lt, "<")
 _define(operator.gt, ">")
 _define(operator.eq, "==")
