@@ -60,6 +60,13 @@ def test_segments_long_enough_for_the_cpu_to_skip_runs(seed):
     assert len(assert_devices_agree(formula, table, xval=0, cp=0, maxdepth=3, **options).frame) > 3
 
 
+def test_gains_that_are_only_rounding_are_ranked_alike():
+    formula, table = random_table(0, 130, "class", n_classes=2)
+    assert_devices_agree(
+        formula, table, split="information", loss=[[0, 1e29], [1e-6, 0]], minsplit=2, cp=-1, maxcompete=0
+    )
+
+
 def test_more_tiles_than_lanes_with_long_runs_that_go_one_way(backend, monkeypatch):
     monkeypatch.setattr(backend, "tile_size", 32)
     rng = np.random.default_rng(0)

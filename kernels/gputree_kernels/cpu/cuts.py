@@ -23,7 +23,7 @@ from ..records import (
     SQUARES,
 )
 from ..rules.arithmetic import from_bits, to_bits
-from ..rules.gains import MARGIN, beats, cross_of, entropy_bound, gain_of, single_bound
+from ..rules.gains import LOG_ROUNDING, MARGIN, beats, cross_of, entropy_bound, gain_of, single_bound
 from ..rules.level_sets import SETS_PER_LANE, SHARED_SETS
 from ..rules.ranking import least_agreement
 from ..rules.windows import (
@@ -130,7 +130,8 @@ def _screen(
     dividend, divisor = single_bound(SQUARES, *sides)
     if family != SQUARES:  # chi-squared is a looser bound on entropy, and far cheaper
         share = total / base if family == ENTROPY else total / base * (base - total) / base
-        if not cuts & (dividend > least * share * divisor):
+        rounding = LOG_ROUNDING * (total if family == ENTROPY else base)
+        if not cuts & (dividend > (least - rounding) * share * divisor):
             return 0, dividend
         dividend, divisor = single_bound(family, *sides)
     cuts &= dividend > least * divisor

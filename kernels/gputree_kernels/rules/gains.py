@@ -15,6 +15,8 @@ from .lanes import product
 
 # A bound is compared with this share of the best gain, so that rounding never hides a tie.
 MARGIN = 1 - 1e-9
+# An entropy can be out by this share of its total amount, so its bounds allow for that.
+LOG_ROUNDING = 1e-15
 
 
 @inline_rule
@@ -41,7 +43,7 @@ def _entropy_fraction(amount: Any, rest: Any, low: Any, high: Any) -> tuple[Any,
     left_divisor, right_divisor = left * (6 * left + 4 * cross), right * (6 * right - 4 * cross)
     dividend = (3 * left + cross) * right_divisor + (3 * right - cross) * left_divisor
     divisor = left_divisor * right_divisor * (low + high)
-    return cross * cross * dividend + 1e-15 * total * divisor, divisor  # plus the logarithms' rounding
+    return cross * cross * dividend + LOG_ROUNDING * total * divisor, divisor
 
 
 @inline_rule
