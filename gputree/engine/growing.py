@@ -54,10 +54,13 @@ class Engine:
     ) -> None:
         self.design, self.resources = design, resources
         self.backend: Backend
-        self.runs_user_code = isinstance(criterion, Custom)  # which need not be safe for threads
+        self._n_levels = [
+            len(variable.levels) if variable.kind == "factor" else 0 for variable in design.schema.variables
+        ]
         if isinstance(criterion, Custom):
             if resources.device.startswith("cuda"):
                 raise DeviceError("a user-defined method runs on the CPU: use device='cpu'")
+            # One thread, since the user's code need not be safe for more.
             self.backend = CpuBackend(1, CustomSearch(criterion, criterion.observe(design.response)))
         else:
             depth = typical_depth(control, design.x.shape[1])
@@ -67,8 +70,7 @@ class Engine:
     def table(self) -> Table:
         """Call inside `backend.active()`."""
         records, n_factors, n_levels = [], 0, 0
-        for variable in self.design.schema.variables:
-            own_levels = len(variable.levels) if variable.kind == "factor" else 0
+        for variable, own_levels in zip(self.design.schema.variables, self._n_levels, strict=True):
             records.append((own_levels, variable.kind == "ordered", n_factors, n_levels))
             n_factors, n_levels = n_factors + (own_levels > 0), n_levels + own_levels
         return self.backend.presort(self.design.x, np.array(records, VARIABLE))
@@ -114,10 +116,7 @@ class Engine:
     def measure(self, batch: Batch, extra_per_tree: int = 0) -> tuple[Shape, int]:
         """The shape of a batch's workspace, and how many of its trees the budget holds at once."""
         x, memory = self.design.x, self.resources.memory
-        levels = [
-            len(variable.levels) for variable in self.design.schema.variables if variable.kind == "factor"
-        ]
-        shape = Shape(x.shape, levels, batch)
+        shape = Shape(x.shape, self._n_levels, batch)
         shared, least, most = self.backend.needs(shape)
         shared += _BYTES_PER_VALUE * x.size + batch.pool_bytes
         least, most = least + extra_per_tree, most + extra_per_tree

@@ -44,10 +44,8 @@ class Request:
             raise ValueError(
                 "xval puts every row of positive weight in one fold; give other folds, or xval=0"
             )
-        before, after = (
-            np.cumsum(held_out),
-            np.cumsum(held_out[::-1])[::-1],
-        )  # no subtraction, which could cancel
+        # The folds before and after are added up, since subtracting one from the total could cancel.
+        before, after = np.cumsum(held_out), np.cumsum(held_out[::-1])[::-1]
         return (np.append(0, before[:-1]) + np.append(after[1:], 0)) / before[-1]
 
     def main_plan(self) -> Plan:
@@ -64,11 +62,16 @@ class Request:
             for label, share in enumerate(self.shares.tolist(), start=1)
         ]
 
-    def held_out(self, folds: range) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of some folds, counted from 0, and for each the position of its fold among those."""
+    def finish_folds(
+        self, folds: range, grown: Trees, roots: np.ndarray, root_risk: float
+    ) -> tuple[Trees, np.ndarray, np.ndarray, np.ndarray]:
+        """For some folds, counted from 0: their pruned trees, their shares, their held-out rows, and the
+        position of each row's fold among them."""
         assert self.folds is not None
+        shares = self.shares[folds.start : folds.stop]
+        trees = forest.prune(grown, self.control.cp * root_risk * shares, roots=roots)
         rows = ((self.folds > folds.start) & (self.folds <= folds.stop)).nonzero()[0]
-        return rows, self.folds[rows] - (folds.start + 1)
+        return trees, shares, rows, self.folds[rows] - (folds.start + 1)
 
 
 @dataclass
@@ -106,11 +109,8 @@ def fit_all(engine: Engine, requests: Sequence[Request], progress: Progress | No
             position = part.start
             while position < part.stop:
                 index = bisect_right(starts, position) - 1
-                request, roots, fold = (
-                    requests[index],
-                    grown.roots[position - part.start :],
-                    position - starts[index] - 1,
-                )
+                request, roots = requests[index], grown.roots[position - part.start :]
+                fold = position - starts[index] - 1
                 if fold < 0:
                     fits.append(_finish_main(request, grown, roots[:1]))
                     position += 1
@@ -127,7 +127,7 @@ def fit_all(engine: Engine, requests: Sequence[Request], progress: Progress | No
                         )
                     )
                     position += n_folds
-        n_threads = engine.backend.threads if n_rows > _ROWS_PER_PIECE and not engine.runs_user_code else 1
+        n_threads = engine.backend.threads if n_rows > _ROWS_PER_PIECE else 1
         for piece, placed in zip(
             pieces, map_threads(partial(_score, engine.design.x), pieces, n_threads), strict=True
         ):
@@ -159,9 +159,8 @@ class _Folds(NamedTuple):
 
 def _score(x: np.ndarray, piece: _Folds) -> tuple[np.ndarray, ...]:
     request, fit, observed, grown, roots, folds = piece
-    weights, root_risk, shares = request.weights, fit.risks[0], request.shares[folds.start : folds.stop]
-    trees = forest.prune(grown, request.control.cp * root_risk * shares, roots=roots)
-    rows, places = request.held_out(folds)
+    weights, root_risk = request.weights, fit.risks[0]
+    trees, shares, rows, places = request.finish_folds(folds, grown, roots, root_risk)
     if weights is not None:  # 0 times an infinite loss is not a number
         rows, places = rows[weights[rows] > 0], places[weights[rows] > 0]
 
@@ -179,9 +178,7 @@ def predict_held_out(engine: Engine, request: Request, root_risk: float, cuts: n
     """Each row's value in its fold's tree, pruned at each unscaled complexity: row x cut."""
     values = np.full((engine.design.x.shape[1], len(cuts)), np.nan)
     for grown, folds in chain.from_iterable(_grow_in_groups(engine, request.fold_plans())):
-        shares = request.shares[folds.start : folds.stop]
-        trees = forest.prune(grown, request.control.cp * root_risk * shares)
-        rows, places = request.held_out(folds)
+        trees, shares, rows, places = request.finish_folds(folds, grown, grown.roots, root_risk)
         nodes = forest.find_ends(trees, engine.design.x, rows, trees.roots[places], engine.backend.threads)[0]
         parents, complexity = trees.nodes["parent"], trees.nodes["complexity"]
         for column in np.argsort(cuts):  # each row climbs as the cut rises
