@@ -141,7 +141,7 @@ class _Rounds:
             running=backend.empty(size if resamples else 1, np.int64),
             guide=backend.empty(n_rows if resamples else 1, np.int32),
             marks=batch.marks,
-            keys=backend.upload(np.full(n_runs, self.settings.seed, np.int64)),
+            seed=self.settings.seed,
             n_draws=backend.upload(np.count_nonzero(first_weights, axis=1).astype(np.int64)),
             orders=backend.upload(np.zeros(3 * n_runs)),
             tallies=backend.empty(2 * n_runs, np.int64),

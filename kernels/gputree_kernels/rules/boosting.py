@@ -21,6 +21,7 @@ class Boost(Block):
     n_rows = integer()
     n_runs = integer()
     resamples = integer()
+    seed = integer()
     classes = array(np.float64)  # by row
 
     # By run x row.
@@ -33,7 +34,6 @@ class Boost(Block):
     marks = array(np.int32)  # the times that each row was drawn
 
     # By run.
-    keys = array(np.int64)
     n_draws = array(np.int64)
     # Three each: the factors for a right and a wrong row (0 starts afresh), and the round to draw for.
     orders = array(np.float64)
@@ -60,7 +60,7 @@ def scale_weights(boost: Boost, run: int, start: int, stop: int) -> None:
 @inline_rule
 def draw_target(boost: Boost, run: int, draw: int, total: int) -> int:
     """A draw takes the first row at which the run's running total of weight exceeds this."""
-    return below(subkey(boost.keys[run], int(boost.orders[3 * run + 2])), draw, total)
+    return below(subkey(boost.seed, int(boost.orders[3 * run + 2])), draw, total)
 
 
 @rule
