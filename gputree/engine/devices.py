@@ -15,7 +15,7 @@ from gputree_kernels.cpu.backend import CpuBackend
 from gputree_kernels.threads import usable_cores
 
 # "auto" takes a GPU when the job has this many visits for each CPU thread, and this many per level.
-# Both are estimates from launch counts, not measurements; scripts/gpu-check measures the crossover.
+# Both are estimates, not measurements; scripts/gpu-check measures the crossover.
 _VISITS_PER_THREAD = 10**8
 _VISITS_PER_LEVEL_AND_THREAD = 10**6
 

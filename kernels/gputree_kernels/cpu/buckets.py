@@ -6,20 +6,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..blocks import Array, stack_words
 from ..compiling import host, inline_host
-from ..records import (
-    AGREEMENT,
-    LEVEL_AMOUNTS,
-    LEVEL_BASE,
-    LEVEL_COUNT,
-    LEVEL_POSITION,
-    MISSING,
-    SLOT,
-)
-from ..rules.windows import (
-    COUNT,
-    Segment,
-    buckets_of,
-)
+from ..records import AGREEMENT, LEVEL_AMOUNTS, LEVEL_BASE, LEVEL_COUNT, LEVEL_POSITION, MISSING, SLOT
+from ..rules.windows import COUNT, Segment, buckets_of
 from ..work import Work
 from .entries import AHEAD_WORDS, find_group, read_group
 from .vectors import (

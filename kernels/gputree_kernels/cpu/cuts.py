@@ -12,40 +12,15 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..blocks import Array, Record, stack_words
 from ..compiling import host, inline_host
-from ..records import (
-    AGREEMENT,
-    BASE,
-    ENTROPY,
-    LEFT_WEIGHT,
-    LEVEL_AMOUNTS,
-    N_SEARCHED,
-    RIGHT_WEIGHT,
-    SQUARES,
-)
+from ..records import AGREEMENT, BASE, ENTROPY, LEFT_WEIGHT, LEVEL_AMOUNTS, N_SEARCHED, RIGHT_WEIGHT, SQUARES
 from ..rules.arithmetic import from_bits, to_bits
 from ..rules.gains import LOG_ROUNDING, MARGIN, beats, cross_of, entropy_bound, gain_of, single_bound
 from ..rules.level_sets import SETS_PER_LANE, SHARED_SETS
 from ..rules.ranking import least_agreement
-from ..rules.windows import (
-    COUNT,
-    Segment,
-    sums_at,
-    sums_of,
-)
+from ..rules.windows import COUNT, Segment, sums_at, sums_of
 from ..work import Work
 from .entries import AHEAD_WORDS, add_entries, add_missing, find_group, read_group
-from .vectors import (
-    AHEAD,
-    WIDTH,
-    floats,
-    largest,
-    last,
-    magnitudes,
-    multiples,
-    running,
-    total,
-    where,
-)
+from .vectors import AHEAD, WIDTH, floats, largest, last, magnitudes, multiples, running, total, where
 
 _SHORTLIST_WORDS = 2**15  # a list that fills these is worked off early
 _NO_RUNS = 2**40  # a length that no run reaches

@@ -4,30 +4,10 @@ from typing import Any
 
 from ..blocks import Array
 from ..compiling import host, inline_host
-from ..records import (
-    AGREEMENT,
-    BASE,
-    MISSING,
-    SLOT,
-)
-from ..rules.windows import (
-    Segment,
-    segment_of,
-    sums_at,
-    sums_of,
-)
+from ..records import AGREEMENT, BASE, MISSING, SLOT
+from ..rules.windows import Segment, segment_of, sums_at, sums_of
 from ..work import Work
-from .vectors import (
-    AHEAD,
-    WIDTH,
-    gather,
-    gather_pairs,
-    load,
-    load_first,
-    prefetch,
-    read_next,
-    store,
-)
+from .vectors import AHEAD, WIDTH, gather, gather_pairs, load, load_first, prefetch, read_next, store
 
 AHEAD_WORDS = 2 * AHEAD
 

@@ -3,10 +3,7 @@
 from ..blocks import Array
 from ..compiling import host
 from ..rules.factors import divide_levels
-from ..rules.windows import (
-    segment_of,
-    tree_of,
-)
+from ..rules.windows import segment_of, tree_of
 from ..work import Work
 from .buckets import fill_buckets
 from .cuts import search_numeric

@@ -2,13 +2,7 @@
 
 from ..blocks import Array
 from ..compiling import inline_rule
-from ..records import (
-    LEVEL_AMOUNTS,
-    LEVEL_BASE,
-    LEVEL_COUNT,
-    LEVEL_ORDER,
-    RIGHT,
-)
+from ..records import LEVEL_AMOUNTS, LEVEL_BASE, LEVEL_COUNT, LEVEL_ORDER, RIGHT
 from .gains import gain_of
 from .windows import Segment
 

@@ -2,14 +2,7 @@
 
 from ..blocks import Array
 from ..compiling import inline_rule, rule
-from ..records import (
-    CANCELLED,
-    LEVEL_AMOUNTS,
-    LEVEL_BASE,
-    LEVEL_ORDER,
-    LEVEL_SIDE,
-    SQUARES,
-)
+from ..records import CANCELLED, LEVEL_AMOUNTS, LEVEL_BASE, LEVEL_ORDER, LEVEL_SIDE, SQUARES
 from ..work import Work
 from .arithmetic import best_of_lanes, from_bits, sort_strided, to_bits
 from .gains import MARGIN, beats
