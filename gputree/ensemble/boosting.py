@@ -25,6 +25,7 @@ from gputree_kernels.rules.arithmetic import TOLERANCE
 from gputree_kernels.rules.boosting import SCALE, Boost
 from gputree_kernels.rules.descent import Descent
 from gputree_kernels.threads import stretches
+from gputree_kernels.workspace import Workspace
 
 # Given the newest tree of a single run and its say, whether to stop.
 Watch = Callable[[Trees, float], bool]
@@ -102,15 +103,16 @@ class _Rounds:
         table, batch = engine.table, backend.load(batch)
         self._prepare(batch)
         n_old = 0 if start is None else len(start.says)
-        if start is not None:
-            self.parts.append(start.trees)
-            self._show(start.trees)
-            for number in range(n_old):
-                backend.reweigh(self.boost)
-                if self._judge(start.trees._replace(roots=start.trees.roots[number : number + 1]), watch):
-                    return
         cp, recent = self.settings.control.cp, None
         with backend.workspace(table, batch, shape) as workspace:
+            if start is not None:
+                self.parts.append(start.trees)
+                self._show(start.trees)
+                for number in range(n_old):
+                    backend.reweigh(self.boost)
+                    old = start.trees._replace(roots=start.trees.roots[number : number + 1])
+                    if self._judge(old, workspace, watch):
+                        return
             for _ in range(n_old, self.settings.mfinal):
                 backend.reweigh(self.boost)
                 grown = workspace.grow(batch.trees, _carry_on)
@@ -119,7 +121,7 @@ class _Rounds:
                 recent.add_pruned(grown, cp * grown.nodes["risk"][grown.roots])
                 self.parts[place:] = [trees := recent.trees()]
                 self._show(trees)
-                if self._judge(Trees(*trees[:4], trees.roots[-n_runs:], trees.n_levels), watch):
+                if self._judge(Trees(*trees[:4], trees.roots[-n_runs:], trees.n_levels), workspace, watch):
                     return
                 if len(trees.nodes) >= _RECENT_NODES:
                     recent = None
@@ -160,10 +162,11 @@ class _Rounds:
         upload = self.engine.backend.upload
         self.descent.bind(nodes=upload(trees.nodes), splits=upload(trees.splits), sides=upload(trees.sides))
 
-    def _judge(self, newest: Trees, watch: Watch | None) -> bool:
+    def _judge(self, newest: Trees, workspace: Workspace, watch: Watch | None) -> bool:
         """Give each run's newest tree its say, and set the next round's orders. Say whether to stop."""
         backend, boost, runs = self.engine.backend, self.boost, self.runs
         backend.write(self.descent.roots, newest.roots)
+        workspace.descend(self.descent)
         backend.tally(boost, self.descent)
         tallies = iter(backend.download(boost.tallies, 2 * len(runs), np.int64).tolist())
         orders: list[float] = []

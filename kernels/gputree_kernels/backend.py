@@ -89,7 +89,7 @@ class Backend(ABC):
 
     @abstractmethod
     def tally(self, boost: Boost, descent: Descent) -> None:
-        """Descend, and sum the weight of the rows that each run's tree gets right and wrong."""
+        """After the descent, sum the weight of the rows that each run's tree gets right and wrong."""
 
     def load(self, batch: Batch) -> Batch:
         """The batch with its pools on the device."""

@@ -23,6 +23,7 @@ from .records import (
     SPLIT,
     TREE,
 )
+from .rules.descent import Descent
 from .rules.nodes import room_needed
 from .work import Work
 
@@ -139,8 +140,13 @@ class Workspace(ABC):
         self.room = [-1] * len(shape.per_unit)
         n_nodes = capacity * _FIRST_NODES
         fields, n_open = shape.fields, n_nodes // 4
-        per_open = (fields["splits_per_node"], min(fields["sides_per_node"], 256), min(shape.n_variables, 64))
-        self._enlarge((n_nodes, *(n_open * count for count in per_open), 0))
+        per_open = (
+            fields["splits_per_node"],
+            min(fields["sides_per_node"], 256),
+            min(shape.n_variables, 64),
+            min(fields["n_levels"] * fields["bucket_width"], 128),
+        )
+        self._enlarge((n_nodes, *(n_open * count for count in per_open)))
 
     def grow(self, trees: np.ndarray, tick: Callable[[], None]) -> Trees:
         """Grow trees, calling `tick` now and then. The result may be a view that the next call overwrites."""
@@ -162,6 +168,10 @@ class Workspace(ABC):
             nodes["left"][: len(trees)].astype(np.int64),
             self.n_levels,
         )
+
+    def descend(self, descent: Descent) -> None:
+        """`Backend.descend`, between two calls of `grow`."""
+        self.backend.descend(descent)
 
     @abstractmethod
     def _grow_levels(self, tick: Callable[[], None]) -> Array:

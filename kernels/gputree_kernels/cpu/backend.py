@@ -47,7 +47,7 @@ class CpuWorkspace(Workspace):
         scratch: dict[str, Any],
     ) -> None:
         super().__init__(backend, table, batch, shape, capacity)
-        self.board = np.zeros(team.BOARD_SIZE, np.int64)
+        self.board = team.make_board(len(scratch["scratch"]) // scratch["scratch_width"])
         self.board[team.ROOM : team.ROOM + len(self.room)] = self.room
         self.work.bind(board=self.board, **scratch)
         self.address = backend.publish(self.work)
@@ -78,6 +78,12 @@ class CpuWorkspace(Workspace):
                 self.work.counters[CANCELLED] = True
                 raise
         return running.result()
+
+    def descend(self, descent: Descent) -> None:
+        """On the threads that are waiting for the next tree."""
+        passes.prepare(descent)
+        self.board[team.DESCENT] = descent.address
+        levels.run(self.address, levels.DESCEND, self.leader)
 
     def help(self, worker: int) -> None:
         while not self.board[team.DISMISSED]:
@@ -112,7 +118,7 @@ class CpuBackend(Backend):
         return array.ravel()
 
     def write(self, target: Array, array: np.ndarray) -> None:
-        target[: len(array)] = array
+        target.view(np.uint8)[: array.nbytes] = array.view(np.uint8)  # faster than field by field
 
     def download(self, array: Array, length: int, dtype: Any) -> np.ndarray:
         return array[:length]
@@ -213,10 +219,7 @@ class CpuBackend(Backend):
         return [results[index] for index in range(len(parts))]
 
     def descend(self, descent: Descent) -> None:
-        n_nodes = len(descent.nodes)
-        if np.size(descent.hops) < passes.HOP_WORDS * n_nodes:
-            descent.bind(hops=np.empty(2 * passes.HOP_WORDS * n_nodes, np.int64))
-        passes.list_hops(descent.address, n_nodes)
+        passes.prepare(descent)
         # Pieces are small enough to share out evenly, and to let an interrupt through.
         size = max(_STEPS_PER_THREAD // descent.n_trees // passes.GROUP, 1) * passes.GROUP
         address = descent.address
@@ -230,5 +233,4 @@ class CpuBackend(Backend):
         boosting.reweigh(boost.address)
 
     def tally(self, boost: Boost, descent: Descent) -> None:
-        self.descend(descent)
         boosting.tally(boost.address, descent.address)

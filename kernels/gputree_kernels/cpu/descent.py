@@ -2,11 +2,13 @@
 
 import math
 
+import numpy as np
+
 from ..blocks import Array, stack_int32, stack_words
 from ..compiling import entry, inline_host
 from ..records import LEFT
 from ..rules.arithmetic import from_bits, to_bits
-from ..rules.descent import arrive, open_descent, root_for, row_start
+from ..rules.descent import Descent, arrive, open_descent, root_for, row_start
 from ..rules.routing import step_down
 from .vectors import WIDTH, append, load, load_first
 
@@ -23,8 +25,15 @@ def _marked(nodes: Array, node: int) -> int:
     return node if nodes[node].left >= 0 else ~node
 
 
+def prepare(descent: Descent) -> None:
+    n_nodes = len(descent.nodes)
+    if np.size(descent.hops) < HOP_WORDS * n_nodes:
+        descent.bind(hops=np.empty(2 * HOP_WORDS * n_nodes, np.int64))
+    _list_hops(descent.address, n_nodes)
+
+
 @entry
-def list_hops(address: int, n_nodes: int) -> None:
+def _list_hops(address: int, n_nodes: int) -> None:
     descent = open_descent(address)
     nodes = descent.nodes
     for node in range(n_nodes):

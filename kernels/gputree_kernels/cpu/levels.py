@@ -1,6 +1,7 @@
 """The level loop on the CPU: one compiled function that the leader and its helpers all run."""
 
-from ..compiling import entry, host
+from ..blocks import Array
+from ..compiling import entry, host, inline_host
 from ..records import CUSTOM, MISSING, N_NODES, N_OPEN, NOWHERE, PER_DEPTH, SLOT
 from ..rules.dividing import direct_rows, enlist_rows, renumber_rows, route_undecided, sign_weights
 from ..rules.lanes import claim
@@ -10,16 +11,19 @@ from ..rules.ranking import choose_splits, choose_surrogates
 from ..rules.windows import entries_of, first_slot, value_at
 from ..work import Work, open_work
 from . import team
+from .descent import GROUP, descend
 from .entries import total_window
 from .partition import partition
 from .search import search
-from .team import ADDRESS, DEPTH, DISMISSED, HELPERS, LEVEL, LEVEL_END, PARENTS, ROOM, STEP
+from .team import ADDRESS, DEPTH, DESCENT, DISMISSED, HELPERS, LEVEL, LEVEL_END, PARENTS, ROOM, STEP, Ticket
 from .vectors import AHEAD
 
 # The steps of a level, in order. PLANT stands in for those before DIVIDE at the level of the stems.
 SEARCH, CHOOSE, IMITATE, DIVIDE, MEASURE, PLANT = range(6)
+DESCEND = 6  # between trees: send rows down finished ones, a group to a line
 HELP, DONE = -2, -1
 
+_SHARED_ROWS = 2**12  # with fewer, moving rows to another core costs more than it saves
 _SPINS = 2000  # idle turns before a waiting thread gives way to others
 # After this much work or waiting Python gets a turn, so that it sees an interrupt.
 _VISITS_PER_CALL = 10**8
@@ -76,15 +80,16 @@ def _do_node(work: Work, step: int, node: int) -> None:
 
 
 @host
-def _do_segments(work: Work, step: int, first: int, stop: int, worker: int) -> None:
-    """Items count node x variable. To SEARCH is to partition a parent and search its children."""
+def _do_segments(work: Work, step: int, first_node: int, ticket: Ticket, worker: int) -> None:
+    """To SEARCH is to partition a parent and search its children."""
     scratch, spare = (
         work.scratch[worker * work.scratch_width :],
         work.spare_lists[worker * (work.n_rows + 2 * AHEAD) :],
     )
     compiled = step == IMITATE or work.method != CUSTOM
-    for node in range(first // work.n_variables, (stop - 1) // work.n_variables + 1):
-        record, offset = work.nodes[node], node * work.n_variables
+    column, width, first, stop = ticket
+    for node in range(first_node + first // width, first_node + (stop - 1) // width + 1):
+        record, offset = work.nodes[node], (node - first_node) * width
         first_searched, stop_searched, skipped = node, node + 1, -1
         if step == SEARCH:
             first_searched, stop_searched = record.left, max(record.left, record.right) + 1
@@ -94,12 +99,17 @@ def _do_segments(work: Work, step: int, first: int, stop: int, worker: int) -> N
             skipped = work.splits[record.first_split].variable
         else:
             continue
-        for variable in range(max(first - offset, 0), min(stop - offset, work.n_variables)):
+        for variable in range(column + max(first - offset, 0), column + min(stop - offset, width)):
             if step == SEARCH:
                 partition(work, node, variable, spare)
             for searched in range(first_searched, stop_searched):
                 if compiled and work.fronts[searched].candidates >= 0 and variable != skipped:
                     search(work, searched, variable, step == IMITATE, scratch)
+
+
+@inline_host
+def _nodes_of(board: Array, step: int) -> tuple[int, int]:
+    return (board[PARENTS], board[LEVEL]) if step == SEARCH else (board[LEVEL], board[LEVEL_END])
 
 
 @host
@@ -112,9 +122,11 @@ def _post(work: Work, step: int) -> None:
             work.counters[N_NODES],
         )
         board[DEPTH] += 1
-    first, stop = (board[PARENTS], board[LEVEL]) if step == SEARCH else (board[LEVEL], board[LEVEL_END])
-    per_node = work.n_variables if step in (SEARCH, IMITATE) else 1
-    team.post(board, step, first * per_node, stop * per_node)
+    first, stop = _nodes_of(board, step)
+    n_lines = -(-work.n_rows // GROUP) if step == DESCEND else stop - first
+    by_variable = step in (SEARCH, IMITATE)
+    shared = by_variable or work.n_trees * work.n_rows >= _SHARED_ROWS
+    team.post(board, step, n_lines, work.n_variables if by_variable else 1, shared)
 
 
 @host
@@ -145,14 +157,17 @@ def run(address: int, step: int, worker: int) -> int:
             work.counters[N_NODES] = work.n_trees
         _post(work, step)
     while True:
-        first, stop = team.take(board)
-        if first < stop:
+        ticket = team.take(board, worker, not helping)
+        if ticket.width:
             # Opened afresh, as the leader may have given the workspace more room since the last step.
             work = open_work(team.read(board, ADDRESS))
+            first_node = _nodes_of(board, board[STEP])[0]
             if board[STEP] == SEARCH or board[STEP] == IMITATE:
-                _do_segments(work, board[STEP], first, stop, worker)
+                _do_segments(work, board[STEP], first_node, ticket, worker)
+            elif board[STEP] == DESCEND:
+                descend(board[DESCENT], ticket.first * GROUP, min(ticket.stop * GROUP, work.n_rows))
             else:
-                for node in range(first, stop):
+                for node in range(first_node + ticket.first, first_node + ticket.stop):
                     _do_node(work, board[STEP], node)
             team.report(board)
             idle, turns = 0, turns + work.n_rows // 1000
@@ -160,6 +175,8 @@ def run(address: int, step: int, worker: int) -> int:
             claim(board, HELPERS, -1)
             return DONE
         elif not helping and team.is_finished(board):
+            if step == DESCEND:
+                return DONE
             step = DIVIDE if step == PLANT else SEARCH if step == MEASURE else step + 1
             if step == CHOOSE and work.method == CUSTOM:
                 return step

@@ -137,7 +137,6 @@ class CudaBackend(Backend):
             self._launch_lines(passes.draw_run_rows, boost.n_runs, boost.n_rows, address)
 
     def tally(self, boost: Boost, descent: Descent) -> None:
-        self.descend(descent)
         addresses = self.publish(boost), self.publish(descent)
         self._launch_lines(passes.tally_run_errors, boost.n_runs, boost.n_rows, *addresses)
 
