@@ -3,6 +3,7 @@
 tests/data/recorded_ensembles.jsonl holds results of adabag. Every third row is held out.
 """
 
+import itertools
 import json
 import math
 import os
@@ -17,6 +18,7 @@ import pytest
 
 import gputree
 from ensembles import SMALL, STUMPS, assert_same_ensemble, noisy
+from gputree.engine.progress import Progress
 from gputree.ensemble.votes import predict_at_sizes
 from tables import DATA, load, random_table
 
@@ -203,3 +205,21 @@ def test_ctrl_c_hands_back_the_finished_trees(fit):
     model = caught.value.ensemble
     size = len(model.trees) + 2
     assert_same_ensemble(model.extend(table, size), fit("y ~ .", table, mfinal=size, **SMALL), table)
+
+
+@pytest.mark.parametrize("validated", [False, True])
+@pytest.mark.parametrize("n_rounds", [1, 3, 9])
+def test_ctrl_c_in_extend_keeps_the_old_trees(monkeypatch, n_rounds, validated):
+    table, rounds = noisy(), itertools.count(1)
+    model = gputree.boosting("y ~ .", table, mfinal=6, **SMALL)
+
+    def advance(*_):
+        if next(rounds) == n_rounds:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Progress, "advance", advance)
+    with pytest.raises(gputree.Interrupted) as caught:
+        model.extend(table, 20, validation=table if validated else None)
+    kept = list(caught.value.ensemble.weights)
+    assert kept[:6] == list(model.weights)
+    assert len(kept) == max(6, n_rounds - validated)  # a tree is finished once it is scored

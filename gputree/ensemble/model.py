@@ -203,7 +203,12 @@ class Ensemble:
             table, y, self._resources(client, **resources), weights=weights, subset=subset
         )
         job = Job(training, settings, state.columns, state.voters, state.given, client=client)
-        return run(job, validation, patience)
+        try:
+            return run(job, validation, patience)
+        except Interrupted:
+            if job.state is None or job.state.n_trees < state.n_trees:  # still replaying the old trees
+                raise Interrupted(self) from None
+            raise
 
     @property
     def samples(self) -> Sequence[np.ndarray]:
