@@ -260,6 +260,18 @@ def test_a_budget_bounds_the_fold_trees_too():
     assert peak < budget
 
 
+def test_a_budget_bounds_a_batch_of_stumps():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"g": rng.integers(20, size=200), "y": rng.integers(2, size=200)}).astype(str)
+    options = {"mfinal": 600, "maxdepth": 1, "memory": 4e6, "threads": 1}
+    gputree.bagging("y ~ g", table, **options)  # compiles
+    tracemalloc.start()
+    gputree.bagging("y ~ g", table, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < options["memory"]
+
+
 def test_an_interrupt_ends_a_long_search_through_subsets():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"g": rng.integers(30, size=20_000), "y": rng.integers(500, size=20_000)}).astype(

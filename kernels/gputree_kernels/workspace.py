@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
+from operator import mul
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -90,22 +92,37 @@ class Shape:
         in_level = min(self.n_rows // smallest, 2**depth // 2, 1 / cp if cp > 0 else np.inf)
         return int(in_level) + 1, int(min(in_level * depth, 2**depth, 2 * self.n_rows // smallest)) + 1
 
-    def bytes_per_tree(self, n_lists: int) -> tuple[int, int]:
-        """The least memory that one tree takes, and about the most."""
+    @cached_property
+    def most_units(self) -> tuple[int, ...]:
+        """About the most that one tree takes of each thing that `room_needed` counts."""
         in_level, in_all = self.most_nodes()
         fields = self.fields
         buckets = (
             min(self.n_rows * fields["n_factors"], in_level * fields["n_levels"])
             + in_level * fields["n_factors"]
         )
-        units = (
+        return (
             2 * in_all + 2,
             in_all * fields["splits_per_node"],
             in_all * fields["sides_per_node"],
             in_level * self.n_variables,
             buckets * fields["bucket_width"],
         )
-        by_node = sum(count * _bytes(arrays) for count, arrays in zip(units, self.per_unit, strict=True))
+
+    def first_units(self) -> tuple[int, ...]:
+        """The room that a tree starts with: enough for a small one, and never more than was budgeted."""
+        fields, n_open = self.fields, _FIRST_NODES // 4
+        per_open = (
+            fields["splits_per_node"],
+            min(fields["sides_per_node"], 256),
+            min(self.n_variables, 64),
+            min(fields["n_levels"] * fields["bucket_width"], 128),
+        )
+        return tuple(map(min, (_FIRST_NODES, *(n_open * count for count in per_open)), self.most_units))
+
+    def bytes_per_tree(self, n_lists: int) -> tuple[int, int]:
+        """The least memory that one tree takes, and about the most."""
+        by_node = sum(map(mul, self.most_units, map(_bytes, self.per_unit)))
         by_slot = self.n_rows * (_bytes(self.per_slot) + 4 * n_lists * self.n_variables)
         return by_slot, by_slot + 3 * by_node  # the room for nodes grows by doubling, and they are copied out
 
@@ -138,15 +155,7 @@ class Workspace(ABC):
             n_trees=capacity,
         )
         self.room = [-1] * len(shape.per_unit)
-        n_nodes = capacity * _FIRST_NODES
-        fields, n_open = shape.fields, n_nodes // 4
-        per_open = (
-            fields["splits_per_node"],
-            min(fields["sides_per_node"], 256),
-            min(shape.n_variables, 64),
-            min(fields["n_levels"] * fields["bucket_width"], 128),
-        )
-        self._enlarge((n_nodes, *(n_open * count for count in per_open)))
+        self._enlarge(tuple(capacity * count for count in shape.first_units()))
 
     def grow(self, trees: np.ndarray, tick: Callable[[], None]) -> Trees:
         """Grow trees, calling `tick` now and then. The result may be a view that the next call overwrites."""
