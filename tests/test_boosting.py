@@ -58,13 +58,14 @@ def test_the_device_and_threads_change_nothing(device, boos):
 
 @pytest.mark.parametrize("boos", [True, False])
 @pytest.mark.parametrize(("n_rows", "n_columns"), [(50_001, 1), (20_000, 3), (3000, 23)])
-def test_threads_that_share_a_round_change_nothing(boos, n_rows, n_columns):
+def test_threads_that_share_a_round_change_nothing(monkeypatch, boos, n_rows, n_columns):
     rng = np.random.default_rng(n_columns)
     x = rng.normal(size=(n_rows, n_columns)).round(2)
     table = pd.DataFrame(x).add_prefix("x").mask(rng.random(x.shape) < 0.05)
     table["y"] = np.where(np.sin(3 * x[:, 0]) + x[:, -1] > rng.normal(size=n_rows), "a", "b")
     options = {"boos": boos, "maxdepth": 4, "cp": -1, "device": "cpu"}
     expected = gputree.boosting("y ~ .", table, mfinal=6, threads=1, **options)
+    monkeypatch.setattr("gputree_kernels.cpu.backend._DESCENTS_PER_CALL", 7000)
     for threads in (2, 5):
         model = gputree.boosting("y ~ .", table, mfinal=3, threads=threads, **options)
         assert_same_ensemble(model.extend(table, 6, device="cpu", threads=threads), expected, table)

@@ -41,7 +41,7 @@ class Backend(ABC):
 
     @abstractmethod
     def write(self, target: Array, array: np.ndarray) -> None:
-        """Overwrite the start of a device array."""
+        """Overwrite the start of a device array with the bytes of a contiguous one of the same type."""
 
     @abstractmethod
     def download(self, array: Array, length: int, dtype: Any) -> np.ndarray:

@@ -29,9 +29,22 @@ _ENTRIES_PER_PART = 2**17
 # The least work, in entries of lists or steps down a tree, that repays starting a thread.
 _ENTRIES_PER_THREAD = 2**14
 _STEPS_PER_THREAD = 2**16
+_DESCENTS_PER_CALL = 2**21  # rows times trees, after which Python can see an interrupt
 _LONG_SEARCH = 2**19  # subsets of levels times classes
 
 LevelSearch = Callable[[Work, range], None]
+
+
+class _Scratch:
+    """Each thread's own memory, which it brings to any workspace."""
+
+    def __init__(self, shape: Shape, n_threads: int) -> None:
+        self.n_threads, width = n_threads, scratch_words(shape.n_rows, shape.channels)
+        self.fields = {
+            "scratch_width": width,
+            "scratch": np.empty(n_threads * width, np.int64),
+            "spare_lists": np.empty(n_threads * (shape.n_rows + 2 * AHEAD), np.int32),
+        }
 
 
 class CpuWorkspace(Workspace):
@@ -44,12 +57,12 @@ class CpuWorkspace(Workspace):
         batch: Batch,
         shape: Shape,
         capacity: int,
-        scratch: dict[str, Any],
+        scratch: _Scratch,
     ) -> None:
         super().__init__(backend, table, batch, shape, capacity)
-        self.board = team.make_board(len(scratch["scratch"]) // scratch["scratch_width"])
+        self.board = team.make_board(scratch.n_threads)
         self.board[team.ROOM : team.ROOM + len(self.room)] = self.room
-        self.work.bind(board=self.board, **scratch)
+        self.work.bind(board=self.board, **scratch.fields)
         self.address = backend.publish(self.work)
         self.search_level = backend.search_level
         self.leader = 0
@@ -83,7 +96,10 @@ class CpuWorkspace(Workspace):
         """On the threads that are waiting for the next tree."""
         passes.prepare(descent)
         self.board[team.DESCENT] = descent.address
-        levels.run(self.address, levels.DESCEND, self.leader)
+        size = max(_DESCENTS_PER_CALL // descent.n_trees // passes.GROUP, 1)
+        for groups in stretches(-(-descent.n_rows // passes.GROUP), size):
+            self.board[team.LEVEL], self.board[team.LEVEL_END] = groups.start, groups.stop
+            levels.run(self.address, levels.DESCEND, self.leader)
 
     def help(self, worker: int) -> None:
         while not self.board[team.DISMISSED]:
@@ -149,19 +165,10 @@ class CpuBackend(Backend):
             return 1
         return min(self.threads, n_trees * shape.n_rows * shape.n_variables // _ENTRIES_PER_THREAD + 1)
 
-    @staticmethod
-    def _scratch(shape: Shape, n_threads: int) -> dict[str, Any]:
-        width = scratch_words(shape.n_rows, shape.channels)
-        return {
-            "scratch_width": width,
-            "scratch": np.empty(n_threads * width, np.int64),
-            "spare_lists": np.empty(n_threads * (shape.n_rows + 2 * AHEAD), np.int32),
-        }
-
     @contextmanager
     def workspace(self, table: Table, batch: Batch, shape: Shape) -> Iterator[Workspace]:
         n_threads = self._threads_for(shape, len(batch.trees))
-        workspace = CpuWorkspace(self, table, batch, shape, len(batch.trees), self._scratch(shape, n_threads))
+        workspace = CpuWorkspace(self, table, batch, shape, len(batch.trees), _Scratch(shape, n_threads))
         helpers = [
             threading.Thread(target=workspace.help, args=(index,), daemon=True)
             for index in range(1, n_threads)
@@ -191,7 +198,7 @@ class CpuBackend(Backend):
         in_cache = max(_ENTRIES_PER_PART // (shape.n_rows * shape.n_variables), 1)
         capacity = min(in_cache, most_trees // n_leaders, -(-n_trees // n_leaders))
         parts, counter = stretches(n_trees, capacity), itertools.count()
-        scratch = self._scratch(shape, n_threads)
+        scratch = _Scratch(shape, n_threads)
         workspaces = [
             CpuWorkspace(self, table, batch, shape, capacity, scratch)
             for _ in range(min(n_leaders, len(parts)))

@@ -20,7 +20,7 @@ from .vectors import AHEAD
 
 # The steps of a level, in order. PLANT stands in for those before DIVIDE at the level of the stems.
 SEARCH, CHOOSE, IMITATE, DIVIDE, MEASURE, PLANT = range(6)
-DESCEND = 6  # between trees: send rows down finished ones, a group to a line
+DESCEND = 6  # between trees: send rows down finished ones. Groups of rows stand in for a level's nodes.
 HELP, DONE = -2, -1
 
 _SHARED_ROWS = 2**12  # with fewer, moving rows to another core costs more than it saves
@@ -123,10 +123,9 @@ def _post(work: Work, step: int) -> None:
         )
         board[DEPTH] += 1
     first, stop = _nodes_of(board, step)
-    n_lines = -(-work.n_rows // GROUP) if step == DESCEND else stop - first
     by_variable = step in (SEARCH, IMITATE)
     shared = by_variable or work.n_trees * work.n_rows >= _SHARED_ROWS
-    team.post(board, step, n_lines, work.n_variables if by_variable else 1, shared)
+    team.post(board, step, stop - first, work.n_variables if by_variable else 1, shared)
 
 
 @host
@@ -140,7 +139,7 @@ def _has_room(work: Work) -> bool:
 
 @entry
 def run(address: int, step: int, worker: int) -> int:
-    """Lead from `step` on, or HELP for a while. `worker` picks this thread's scratch.
+    """Lead from `step` on, or HELP for a while. `worker` picks this thread's scratch, and its pile.
 
     The leader returns DONE, or the step at which to call it again: SEARCH if the workspace may
     need more room first, CHOOSE if Python is to search the level for a custom method.
@@ -161,13 +160,14 @@ def run(address: int, step: int, worker: int) -> int:
         if ticket.width:
             # Opened afresh, as the leader may have given the workspace more room since the last step.
             work = open_work(team.read(board, ADDRESS))
-            first_node = _nodes_of(board, board[STEP])[0]
+            first = _nodes_of(board, board[STEP])[0]
             if board[STEP] == SEARCH or board[STEP] == IMITATE:
-                _do_segments(work, board[STEP], first_node, ticket, worker)
+                _do_segments(work, board[STEP], first, ticket, worker)
             elif board[STEP] == DESCEND:
-                descend(board[DESCENT], ticket.first * GROUP, min(ticket.stop * GROUP, work.n_rows))
+                stop = min((first + ticket.stop) * GROUP, work.n_rows)
+                descend(board[DESCENT], (first + ticket.first) * GROUP, stop)
             else:
-                for node in range(first_node + ticket.first, first_node + ticket.stop):
+                for node in range(first + ticket.first, first + ticket.stop):
                     _do_node(work, board[STEP], node)
             team.report(board)
             idle, turns = 0, turns + work.n_rows // 1000

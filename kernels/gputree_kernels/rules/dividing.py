@@ -132,7 +132,8 @@ def renumber_rows(work: Work, node: int, start: int, stop: int) -> None:
         rows        a b c d e        a c . e b
         directions  L R L - R   ->   the row d stays
 
-    The order within a child depends on the schedule, and no result depends on that order.
+    On a GPU the order within a child depends on the schedule, and no result depends on that order. On
+    the CPU the left child keeps the order, which `partition` relies on for a root.
     """
     front, first = work.fronts[node], first_slot(work, node)
     directions, targets = work.directions[first:], work.targets[first:]
