@@ -278,7 +278,7 @@ class Reference:
                 losses = np.column_stack([self.model.held_out_loss(rows, values) for values in held_out.T])
                 w = self.w[rows]
                 table["xerror"] = w @ losses
-                table["xstd"] = np.sqrt(w @ (losses - table["xerror"] / w.sum()) ** 2)
+                table["xstd"] = np.sqrt(w @ (losses - table["xerror"] / w.sum()) ** 2 * self.w.mean())
         return pd.DataFrame(table).div(self.root_risk).assign(nsplit=sizes.astype(int))
 
     def held_out(self, folds, thresholds):

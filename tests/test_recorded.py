@@ -33,6 +33,12 @@ def splits(fit, role):
         yield [split["node"], split["var"], *rule, split["improve"], split["adj"], split["count"]]
 
 
+def xerror_as_in_r(fit):
+    """R's xstd depends on the unit of the weights. Ours is R's for weights of mean 1."""
+    root = fit.frame.iloc[0]
+    return (fit.cptable[["xerror", "xstd"]].to_numpy() * [1, (root["n"] / root["wt"]) ** 0.5]).tolist()
+
+
 PARTS = {
     "tree": lambda fit, _: map(list, fit.frame[["var", "n", "wt", "dev"]].itertuples()),
     "yval": lambda fit, _: fit.frame["yval"].astype(str if fit.method == "class" else float),
@@ -41,7 +47,7 @@ PARTS = {
     "surrogates": lambda fit, _: splits(fit, "surrogate"),
     "complexity": lambda fit, _: fit.frame["complexity"],
     "cptable": lambda fit, _: fit.cptable[["CP", "nsplit", "rel_error"]].to_numpy().tolist(),
-    "xerror": lambda fit, _: fit.cptable[["xerror", "xstd"]].to_numpy().tolist(),
+    "xerror": lambda fit, _: xerror_as_in_r(fit),
     "importance": lambda fit, _: sorted(map(list, fit.variable_importance.items())),
     "gaps": lambda fit, table: fit.predict(with_gaps(table), type="node"),
     "text": lambda fit, _: map(str.rstrip, str(fit).splitlines()),

@@ -92,7 +92,8 @@ class Fit:
         if self.moments is not None:
             first, second = self.moments.totals().T  # already in units of the root's risk
             with np.errstate(invalid="ignore", over="ignore"):  # an infinite error has no spread
-                columns += [first, np.sqrt(np.maximum(second - first * first / root.weight, 0))]
+                spread = np.maximum(second - first * first / root.weight, 0)
+                columns += [first, np.sqrt(spread * (root.weight / root.n))]  # as if the mean weight were 1
         return np.array(columns).T
 
 
