@@ -9,7 +9,15 @@ from numba import cuda, int64
 
 if __name__ == "__main__":
     sys.modules["cupy"] = mock.Mock()
-    from gputree_kernels.cuda import backend, warp  # noqa: F401  the back end imports all kernels
+    import gputree
+    from gputree_kernels.compiling import RULES
+    from gputree_kernels.cuda import backend, passes, warp  # noqa: F401  the back end imports all kernels
+
+    for name in gputree.__all__:  # which imports each learner's passes over rows
+        getattr(gputree, name)
+    for rule in RULES:
+        if rule.__code__.co_varnames[:1] == ("address",):
+            passes.kernel_for(rule)
 
     # numba-cuda asks the device for its architecture whenever a kernel calls a device function.
     h100 = SimpleNamespace(compute_capability=(9, 0))

@@ -20,6 +20,7 @@ def main():
     from gputree.engine import devices
     from gputree_kernels.cpu.backend import CpuBackend
     from gputree_kernels.cuda import backend, partition, passes, rows, search, warp
+    from gputree_kernels.rules import boosting
     from tables import random_table, random_weights
 
     launched = set()
@@ -31,6 +32,9 @@ def main():
         def upload(self, array):
             return array.flatten()
 
+        def as_type(self, raw, dtype):
+            return raw.view(dtype)
+
         def active(self):
             return contextlib.nullcontext()
 
@@ -41,7 +45,7 @@ def main():
             launched.add(kernel)
             super().launch(kernel, *arguments)
 
-    for module in (partition, passes, rows, search):
+    for module in (boosting, partition, passes, rows, search):
         for name in vars(module):
             if name.startswith("open_"):
                 setattr(module, name, lambda block: block)

@@ -9,29 +9,34 @@ surrogates that the design's own rows can need. `progress` counts trees.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from gputree.engine import forest
 from gputree.engine.growing import Engine
-from gputree.engine.plans import Plan, pack
+from gputree.engine.plans import Plan
 from gputree.engine.progress import Progress
+from gputree.engine.rounds import Rounds, most_at_once, open_rounds
 from gputree.ensemble.settings import Settings
 from gputree.ensemble.votes import Stopped, Voters, class_counts
 from gputree.methods import Criterion
-from gputree_kernels.inputs import Batch, Trees
+from gputree_kernels.inputs import Trees
 from gputree_kernels.rules.arithmetic import TOLERANCE
-from gputree_kernels.rules.boosting import SCALE, Boost
-from gputree_kernels.rules.descent import Descent
+from gputree_kernels.rules.boosting import (
+    SCALE,
+    Boost,
+    count_row_ends,
+    draw_rows,
+    scale_weights,
+    tally_errors,
+)
 from gputree_kernels.threads import stretches
-from gputree_kernels.workspace import Workspace
 
 # Given the newest tree of a single run and its say, whether to stop.
 Watch = Callable[[Trees, float], bool]
 
 _CLAMP = 0.001
-_BYTES_PER_ROW = 49  # of a run: its pools, the arrays of `Boost`, and its leaves
+_BYTES_PER_ROW = 53  # of a run: its pools, and the arrays of `Boost`
 # New trees collect in a store that goes to the device whole, so it is set aside at this many nodes.
 _RECENT_NODES = 512
 
@@ -96,78 +101,68 @@ class _Rounds:
         # added, or replaced by one that goes further.
         self.parts: list[Trees] = []
 
-    def play(self, batch: Batch, start: Voters | None, watch: Watch | None) -> None:
+    def play(self, rounds: Rounds, start: Voters | None, watch: Watch | None) -> None:
         """Replay the trees of `start`, then grow the rest."""
-        engine, backend, n_runs = self.engine, self.engine.backend, len(self.runs)
-        shape, _ = engine.measure(batch)
-        table, batch = engine.table, backend.load(batch)
-        self._prepare(batch)
+        self._prepare(rounds)
         n_old = 0 if start is None else len(start.says)
         cp, recent = self.settings.control.cp, None
-        with backend.workspace(table, batch, shape) as workspace:
-            if start is not None:
-                self.parts.append(start.trees)
-                self._show(start.trees)
-                for number in range(n_old):
-                    backend.reweigh(self.boost)
-                    old = start.trees._replace(roots=start.trees.roots[number : number + 1])
-                    if self._judge(old, workspace, watch):
-                        return
-            for _ in range(n_old, self.settings.mfinal):
-                backend.reweigh(self.boost)
-                grown = workspace.grow(batch.trees, _carry_on)
-                if recent is None:
-                    recent, place = forest.ForestBuilder(grown), len(self.parts)
-                recent.add_pruned(grown, cp * grown.nodes["risk"][grown.roots])
-                self.parts[place:] = [trees := recent.trees()]
-                self._show(trees)
-                if self._judge(Trees(*trees[:4], trees.roots[-n_runs:], trees.n_levels), workspace, watch):
+        if start is not None:
+            self.parts.append(start.trees)
+            for number in range(n_old):
+                self._reweigh(rounds)
+                if self._judge(
+                    rounds, forest.select(start.trees, start.trees.roots[number : number + 1]), watch
+                ):
                     return
-                if len(trees.nodes) >= _RECENT_NODES:
-                    recent = None
+        for _ in range(n_old, self.settings.mfinal):
+            self._reweigh(rounds)
+            grown = rounds.grow()
+            if recent is None:
+                recent, place = forest.ForestBuilder(grown), len(self.parts)
+            recent.add_pruned(grown, cp * grown.nodes["risk"][grown.roots])
+            self.parts[place:] = [trees := recent.trees()]
+            if self._judge(rounds, Trees(*trees[:4], trees.roots[-rounds.n_trees :], trees.n_levels), watch):
+                return
+            if len(trees.nodes) >= _RECENT_NODES:
+                recent = None
 
-    def _prepare(self, batch: Batch) -> None:
-        engine, backend, resamples = self.engine, self.engine.backend, self.settings.boos
-        n_rows, n_runs = engine.design.x.shape[1], len(self.runs)
-        size = n_rows * n_runs
-        first_weights = np.array([run.first_weights(engine) for run in self.runs])
+    def _prepare(self, rounds: Rounds) -> None:
+        backend, resamples, size = rounds.backend, self.settings.boos, len(rounds.leaves)
+        first_weights = np.array([run.first_weights(self.engine) for run in self.runs])
         self.boost = Boost(
-            n_rows=n_rows,
-            n_runs=n_runs,
+            n_rows=rounds.n_rows,
             resamples=resamples,
-            classes=batch.responses,
+            seed=self.settings.seed,
+            classes=rounds.responses,
+            leaves=rounds.leaves,
             first_weights=backend.upload(first_weights),
-            weights=backend.empty(size, np.float64) if resamples else batch.weights,
+            weights=backend.empty(size, np.float64) if resamples else rounds.weights,
             wrong=backend.empty(size, np.int8),
             fixed=backend.empty(size, np.int64),
             running=backend.empty(size if resamples else 1, np.int64),
-            guide=backend.empty(n_rows if resamples else 1, np.int32),
-            marks=batch.marks,
-            seed=self.settings.seed,
+            guide=backend.empty(size if resamples else 1, np.int64),
+            marks=rounds.marks,
             n_draws=backend.upload(np.count_nonzero(first_weights, axis=1).astype(np.int64)),
-            orders=backend.upload(np.zeros(3 * n_runs)),
-            tallies=backend.empty(2 * n_runs, np.int64),
-        )
-        self.descent = Descent(
-            roots=backend.empty(n_runs, np.int64),
-            n_trees=n_runs,
-            x=engine.table.x,
-            variable_stride=n_rows,
-            row_stride=1,
-            n_rows=n_rows,
-            leaves=backend.empty(size, np.int32),
+            orders=backend.upload(np.zeros(3 * rounds.n_trees)),
+            tallies=backend.empty(2 * rounds.n_trees, np.int64),
         )
 
-    def _show(self, trees: Trees) -> None:
-        upload = self.engine.backend.upload
-        self.descent.bind(nodes=upload(trees.nodes), splits=upload(trees.splits), sides=upload(trees.sides))
+    def _reweigh(self, rounds: Rounds) -> None:
+        """Apply the orders to the weights, and draw the next samples."""
+        boost = self.boost
+        rounds.for_rows(scale_weights, boost, rounds.n_trees)
+        if boost.resamples:
+            rounds.backend.running_total(boost.fixed, boost.running)
+            rounds.for_rows(count_row_ends, boost, rounds.n_trees, scatters=True)
+            rounds.backend.running_total(boost.guide, boost.guide)
+            rounds.for_rows(draw_rows, boost, rounds.n_trees, scatters=True)
 
-    def _judge(self, newest: Trees, workspace: Workspace, watch: Watch | None) -> bool:
+    def _judge(self, rounds: Rounds, newest: Trees, watch: Watch | None) -> bool:
         """Give each run's newest tree its say, and set the next round's orders. Say whether to stop."""
-        backend, boost, runs = self.engine.backend, self.boost, self.runs
-        backend.write(self.descent.roots, newest.roots)
-        workspace.descend(self.descent)
-        backend.tally(boost, self.descent)
+        backend, boost, runs = rounds.backend, self.boost, self.runs
+        rounds.route(newest)
+        boost.bind(nodes=rounds.nodes)
+        rounds.for_rows(tally_errors, boost, len(runs))
         tallies = iter(backend.download(boost.tallies, 2 * len(runs), np.int64).tolist())
         orders: list[float] = []
         for run in runs:
@@ -193,10 +188,6 @@ class _Rounds:
         ]  # fmt: skip
 
 
-def _carry_on() -> None:
-    """Returning to Python between levels is enough to let Ctrl-C through."""
-
-
 def boost(
     engine: Engine,
     settings: Settings,
@@ -207,22 +198,15 @@ def boost(
     watch: Watch | None = None,
 ) -> list[Voters]:
     """With a single mask, `start` is an ensemble to grow on, and `watch` may end the rounds early."""
-    design = engine.design
     runs = [_Run(engine, settings, mask, start.criterion if start else None) for mask in masks]
-
-    def batch_for(some: list[_Run]) -> Batch:
-        return pack([run.plan(engine, settings, lazy) for run in some], design.response, len(design.x))
-
+    most_runs = most_at_once(engine, runs[0].plan(engine, settings, lazy), len(runs), _BYTES_PER_ROW)
     results: list[Voters] = []
-    with engine.backend.active():
-        typical = batch_for(runs[:1])
-        typical = replace(typical, trees=typical.trees.repeat(len(runs)))
-        _, most_runs = engine.measure(typical, _BYTES_PER_ROW * design.x.shape[1])
-        for group in stretches(len(runs), most_runs):
-            rounds = _Rounds(engine, settings, runs[group.start : group.stop], progress)
-            try:
-                rounds.play(batch_for(rounds.runs), start, watch)
-                results += rounds.voters()
-            except KeyboardInterrupt:
-                raise Stopped(next(iter(results or rounds.voters()), None)) from None
+    for group in stretches(len(runs), most_runs):
+        game = _Rounds(engine, settings, runs[group.start : group.stop], progress)
+        try:
+            with open_rounds(engine, [run.plan(engine, settings, lazy) for run in game.runs]) as rounds:
+                game.play(rounds, start, watch)
+            results += game.voters()
+        except KeyboardInterrupt:
+            raise Stopped(next(iter(results or game.voters()), None)) from None
     return results

@@ -10,11 +10,13 @@ import numpy as np
 
 from .blocks import Array, Block
 from .inputs import Batch, Table, Trees
-from .rules.boosting import Boost
 from .rules.descent import Descent
 from .workspace import Shape, Workspace
 
 Result = TypeVar("Result")
+
+# A rule of (the address of a block, a line, the first row, the row to stop at). All lanes enter it.
+RowPass = Callable[[int, int, int, int], None]
 
 
 class Backend(ABC):
@@ -84,12 +86,17 @@ class Backend(ABC):
         """Fill the block's `leaves`, or add to its `votes`."""
 
     @abstractmethod
-    def reweigh(self, boost: Boost) -> None:
-        """Apply the block's factors to its weights, and draw the next samples if it resamples."""
+    def for_rows(
+        self, rule: RowPass, block: Block, n_lines: int, n_rows: int, scatters: bool = False
+    ) -> None:
+        """Run a pass over every row of every line, in pieces and in any order.
+
+        Pieces combine their sums with `claim`. One that `scatters` may `add` anywhere in its line.
+        """
 
     @abstractmethod
-    def tally(self, boost: Boost, descent: Descent) -> None:
-        """After the descent, sum the weight of the rows that each run's tree gets right and wrong."""
+    def running_total(self, words: Array, totals: Array) -> None:
+        """Of int64 words, wrapping around. The two arrays may be the same."""
 
     def load(self, batch: Batch) -> Batch:
         """The batch with its pools on the device."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .blocks import Array
+from .blocks import Array, Block
 from .inputs import Batch, Table, Trees
 from .records import (
     CANDIDATE,
@@ -30,7 +30,7 @@ from .rules.nodes import room_needed
 from .work import Work
 
 if TYPE_CHECKING:
-    from .backend import Backend
+    from .backend import Backend, RowPass
 
 _FIRST_NODES = 64  # per tree; the room doubles whenever a level needs more
 
@@ -157,7 +157,7 @@ class Workspace(ABC):
         self.room = [-1] * len(shape.per_unit)
         self._enlarge(tuple(capacity * count for count in shape.first_units()))
 
-    def grow(self, trees: np.ndarray, tick: Callable[[], None]) -> Trees:
+    def grow(self, trees: np.ndarray, tick: Callable[[], None] = lambda: None) -> Trees:
         """Grow trees, calling `tick` now and then. The result may be a view that the next call overwrites."""
         work, backend = self.work, self.backend
         if len(trees) != work.n_trees:
@@ -178,9 +178,13 @@ class Workspace(ABC):
             self.n_levels,
         )
 
-    def descend(self, descent: Descent) -> None:
-        """`Backend.descend`, between two calls of `grow`."""
-        self.backend.descend(descent)
+    @abstractmethod
+    def route(self, trees: Trees, descent: Descent) -> None:
+        """Between two calls of `grow`, give the block these trees, and descend them."""
+
+    def for_rows(self, rule: "RowPass", block: Block, n_lines: int, n_rows: int, scatters: bool) -> None:
+        """`Backend.for_rows`, between two calls of `grow`."""
+        self.backend.for_rows(rule, block, n_lines, n_rows, scatters)
 
     @abstractmethod
     def _grow_levels(self, tick: Callable[[], None]) -> Array:

@@ -9,18 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import Backend, Result
+from ..backend import Backend, Result, RowPass
 from ..blocks import Array, Block
 from ..inputs import Batch, Table, Trees
 from ..records import CANCELLED
-from ..rules.boosting import Boost
 from ..rules.descent import Descent
 from ..threads import map_threads, run_together, stretches
 from ..work import Work
 from ..workspace import Shape, Workspace
-from . import boosting, levels, team
-from . import descent as passes
+from . import levels, passes, team
 from .cuts import scratch_words
+from .descent import GROUP, descend, prepare
 from .sorting import sort_columns
 from .vectors import AHEAD
 
@@ -30,6 +29,7 @@ _ENTRIES_PER_PART = 2**17
 _ENTRIES_PER_THREAD = 2**14
 _STEPS_PER_THREAD = 2**16
 _DESCENTS_PER_CALL = 2**21  # rows times trees, after which Python can see an interrupt
+_ROWS_PER_PIECE = 2**11
 _LONG_SEARCH = 2**19  # subsets of levels times classes
 
 LevelSearch = Callable[[Work, range], None]
@@ -66,6 +66,7 @@ class CpuWorkspace(Workspace):
         self.address = backend.publish(self.work)
         self.search_level = backend.search_level
         self.leader = 0
+        self.job = passes.Job()
 
     def _grow_levels(self, tick: Callable[[], None]) -> Array:
         board, step = self.board, levels.PLANT
@@ -92,14 +93,23 @@ class CpuWorkspace(Workspace):
                 raise
         return running.result()
 
-    def descend(self, descent: Descent) -> None:
-        """On the threads that are waiting for the next tree."""
-        passes.prepare(descent)
-        self.board[team.DESCENT] = descent.address
-        size = max(_DESCENTS_PER_CALL // descent.n_trees // passes.GROUP, 1)
-        for groups in stretches(-(-descent.n_rows // passes.GROUP), size):
-            self.board[team.LEVEL], self.board[team.LEVEL_END] = groups.start, groups.stop
-            levels.run(self.address, levels.DESCEND, self.leader)
+    def route(self, trees: Trees, descent: Descent) -> None:
+        descent.bind(nodes=trees.nodes, splits=trees.splits, sides=trees.sides, roots=trees.roots)
+        prepare(descent)
+        n_groups = -(-descent.n_rows // GROUP)
+        for groups in stretches(n_groups, max(_DESCENTS_PER_CALL // descent.n_trees // GROUP, 1)):
+            self._share(descend, descent, descent.n_rows, GROUP, groups)
+
+    def for_rows(self, rule: RowPass, block: Block, n_lines: int, n_rows: int, scatters: bool) -> None:
+        size = n_rows if scatters else _ROWS_PER_PIECE
+        self._share(rule, block, n_rows, size, range(n_lines * -(-n_rows // size)))
+
+    def _share(self, rule: RowPass, block: Block, n_rows: int, size: int, pieces: range) -> None:
+        """Run some pieces of a pass on the threads that are waiting for the next tree."""
+        self.job.words[:] = passes.address_of(rule), block.address, n_rows, size
+        self.board[team.DESCENT] = self.job.address
+        self.board[team.LEVEL], self.board[team.LEVEL_END] = pieces.start, pieces.stop
+        levels.run(self.address, levels.PASS, self.leader)
 
     def help(self, worker: int) -> None:
         while not self.board[team.DISMISSED]:
@@ -226,18 +236,20 @@ class CpuBackend(Backend):
         return [results[index] for index in range(len(parts))]
 
     def descend(self, descent: Descent) -> None:
-        passes.prepare(descent)
+        prepare(descent)
         # Pieces are small enough to share out evenly, and to let an interrupt through.
-        size = max(_STEPS_PER_THREAD // descent.n_trees // passes.GROUP, 1) * passes.GROUP
-        address = descent.address
-        map_threads(
-            lambda rows: passes.descend(address, rows.start, rows.stop),
-            stretches(descent.n_rows, size),
-            self.threads,
-        )
+        size = max(_STEPS_PER_THREAD // descent.n_trees // GROUP, 1) * GROUP
+        self._share(descend, descent, 1, descent.n_rows, size)
 
-    def reweigh(self, boost: Boost) -> None:
-        boosting.reweigh(boost.address)
+    def for_rows(
+        self, rule: RowPass, block: Block, n_lines: int, n_rows: int, scatters: bool = False
+    ) -> None:
+        self._share(rule, block, n_lines, n_rows, n_rows if scatters else _STEPS_PER_THREAD)
 
-    def tally(self, boost: Boost, descent: Descent) -> None:
-        boosting.tally(boost.address, descent.address)
+    def _share(self, rule: RowPass, block: Block, n_lines: int, n_rows: int, size: int) -> None:
+        job = passes.Job(function=passes.address_of(rule), block=block.address, n_rows=n_rows, size=size)
+        pieces = range(n_lines * -(-n_rows // size))
+        map_threads(lambda piece: passes.run_pieces(job.address, piece, piece + 1), pieces, self.threads)
+
+    def running_total(self, words: Array, totals: Array) -> None:
+        passes.running_total(words, totals)

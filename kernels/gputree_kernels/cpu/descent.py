@@ -46,8 +46,8 @@ def _list_hops(address: int, n_nodes: int) -> None:
             hop[1], hop[2] = split.variable * descent.variable_stride, low << 32 | high & (2**32 - 1)
 
 
-@entry
-def descend(address: int, start: int, stop: int) -> None:
+def descend(address: int, _line: int, start: int, stop: int) -> None:
+    """A pass over rows."""
     descent, starts = open_descent(address), stack_words(GROUP)
     nodes, hops, x = descent.nodes, descent.hops, descent.x
     places, moving, latest = stack_int32(GROUP), stack_int32(GROUP), stack_int32(GROUP)

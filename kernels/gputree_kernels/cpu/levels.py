@@ -11,16 +11,16 @@ from ..rules.ranking import choose_splits, choose_surrogates
 from ..rules.windows import entries_of, first_slot, value_at
 from ..work import Work, open_work
 from . import team
-from .descent import GROUP, descend
 from .entries import total_window
 from .partition import partition
+from .passes import run_pieces
 from .search import search
 from .team import ADDRESS, DEPTH, DESCENT, DISMISSED, HELPERS, LEVEL, LEVEL_END, PARENTS, ROOM, STEP, Ticket
 from .vectors import AHEAD
 
 # The steps of a level, in order. PLANT stands in for those before DIVIDE at the level of the stems.
 SEARCH, CHOOSE, IMITATE, DIVIDE, MEASURE, PLANT = range(6)
-DESCEND = 6  # between trees: send rows down finished ones. Groups of rows stand in for a level's nodes.
+PASS = 6  # between trees: a pass over rows, whose pieces stand in for a level's nodes
 HELP, DONE = -2, -1
 
 _SHARED_ROWS = 2**12  # with fewer, moving rows to another core costs more than it saves
@@ -163,9 +163,8 @@ def run(address: int, step: int, worker: int) -> int:
             first = _nodes_of(board, board[STEP])[0]
             if board[STEP] == SEARCH or board[STEP] == IMITATE:
                 _do_segments(work, board[STEP], first, ticket, worker)
-            elif board[STEP] == DESCEND:
-                stop = min((first + ticket.stop) * GROUP, work.n_rows)
-                descend(board[DESCENT], (first + ticket.first) * GROUP, stop)
+            elif board[STEP] == PASS:
+                run_pieces(board[DESCENT], first + ticket.first, first + ticket.stop)
             else:
                 for node in range(first + ticket.first, first + ticket.stop):
                     _do_node(work, board[STEP], node)
@@ -175,7 +174,7 @@ def run(address: int, step: int, worker: int) -> int:
             claim(board, HELPERS, -1)
             return DONE
         elif not helping and team.is_finished(board):
-            if step == DESCEND:
+            if step == PASS:
                 return DONE
             step = DIVIDE if step == PLANT else SEARCH if step == MEASURE else step + 1
             if step == CHOOSE and work.method == CUSTOM:

@@ -7,10 +7,9 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ..backend import Backend, Result
+from ..backend import Backend, Result, RowPass
 from ..blocks import Array, Block
 from ..inputs import Batch, Table, Trees
-from ..rules.boosting import Boost
 from ..rules.descent import Descent
 from ..threads import stretches
 from ..workspace import Shape, Workspace
@@ -44,6 +43,10 @@ class CudaBackend(Backend):
     def empty(self, length: int, dtype: Any) -> Array:
         dtype = np.dtype(dtype)
         return cupy.empty(length * dtype.itemsize, np.uint8) if dtype.fields else cupy.empty(length, dtype)
+
+    def as_type(self, raw: Array, dtype: np.dtype) -> Array:
+        """Bytes on the device as an array of a type."""
+        return raw if dtype.fields else raw.view(dtype)
 
     def upload(self, array: Array) -> Array:
         if not isinstance(array, np.ndarray):
@@ -93,8 +96,8 @@ class CudaBackend(Backend):
         has_gaps = bool(self.download(n_gaps, n_variables, np.int64).any())
         return Table(n_rows, variables, values, order, n_gaps, n_values, has_gaps)
 
-    def _launch_lines(self, kernel: Any, n_lines: int, n_rows: int, *addresses: Any) -> None:
-        self.launch(kernel, n_lines * -(-n_rows // self.tile_size), *addresses, self.tile_size)
+    def _launch_lines(self, kernel: Any, n_lines: int, n_rows: int, *arguments: Any) -> None:
+        self.launch(kernel, n_lines * -(-n_rows // self.tile_size), *arguments, self.tile_size)
 
     def needs(self, shape: Shape) -> tuple[int, int, int]:
         n_warps, width = scratch_shape(self, shape)
@@ -122,23 +125,17 @@ class CudaBackend(Backend):
         capacity = -(-n_trees // -(-n_trees // most_trees))  # parts of equal size
         workspace, results = CudaWorkspace(self, table, batch, shape, capacity), []
         for part in stretches(n_trees, capacity):
-            trees = workspace.grow(batch.trees[part.start : part.stop], lambda: None)
+            trees = workspace.grow(batch.trees[part.start : part.stop])
             results.append(finish(trees, part))
         return results
 
     def descend(self, descent: Descent) -> None:
         self.launch(passes.descend_rows, -(-descent.n_rows // WARP), self.publish(descent))
 
-    def reweigh(self, boost: Boost) -> None:
-        address = self.publish(boost)
-        self._launch_lines(passes.scale_run_weights, boost.n_runs, boost.n_rows, address)
-        if boost.resamples:
-            self.running_total(boost.fixed, boost.running)
-            self._launch_lines(passes.draw_run_rows, boost.n_runs, boost.n_rows, address)
-
-    def tally(self, boost: Boost, descent: Descent) -> None:
-        addresses = self.publish(boost), self.publish(descent)
-        self._launch_lines(passes.tally_run_errors, boost.n_runs, boost.n_rows, *addresses)
+    def for_rows(
+        self, rule: RowPass, block: Block, n_lines: int, n_rows: int, scatters: bool = False
+    ) -> None:
+        self._launch_lines(passes.kernel_for(rule), n_lines, n_rows, self.publish(block), n_lines, n_rows)
 
 
 def count_devices() -> int:

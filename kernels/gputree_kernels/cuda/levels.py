@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..inputs import Batch, Table
+from ..inputs import Batch, Table, Trees
 from ..records import N_COUNTERS, N_NODES, N_OPEN, N_TILES, PER_DEPTH
+from ..rules.descent import Descent
 from ..rules.level_sets import SETS_PER_LANE, SHARED_SETS
 from ..rules.measuring import needs_deviations
 from ..workspace import Shape, Workspace
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from .backend import CudaBackend
 
 _SCRATCH_WORDS = 2**21
+_LEAST_STAGE = 2**12  # bytes
 
 
 def words_per_tile(shape: Shape) -> dict[str, int]:
@@ -46,8 +48,26 @@ class CudaWorkspace(Workspace):
         scratch = backend.empty(self.most_warps * width, np.int64)
         self.work.bind(tile_size=backend.tile_size, scratch=scratch, scratch_width=width)
         self.tile_room = 0
+        self.stage_room: dict[str, int] = {}
         eager = (batch.trees["lazy"] == 0).any() or shape.fields["n_factors"] or table.has_gaps
         self.may_need_surrogates = bool(eager and batch.trees["maxsurrogate"].any())
+
+    def route(self, trees: Trees, descent: Descent) -> None:
+        """The arrays go up in one copy, to places that seldom move, so that the block need not follow."""
+        arrays = {name: getattr(trees, name) for name in ("nodes", "splits", "sides", "roots")}
+        if any(array.nbytes > self.stage_room.get(name, -1) for name, array in arrays.items()):
+            for name, array in arrays.items():
+                wanted = max(2 ** array.nbytes.bit_length(), _LEAST_STAGE)
+                self.stage_room[name] = max(wanted, self.stage_room.get(name, 0))
+            self.stage = self.backend.empty(sum(self.stage_room.values()), np.uint8)
+        packed, start = np.zeros(len(self.stage), np.uint8), 0
+        for name, array in arrays.items():
+            place = slice(start, start + array.nbytes)
+            packed[place] = array.view(np.uint8)
+            descent.bind(**{name: self.backend.as_type(self.stage[place], array.dtype)})
+            start += self.stage_room[name]
+        self.backend.write(self.stage, packed)
+        self.backend.descend(descent)
 
     def _grow_levels(self, tick: Callable[[], None]) -> np.ndarray:
         work, backend, launch = self.work, self.backend, self.backend.launch

@@ -1,12 +1,14 @@
-"""The kernels outside the level loop: flagging sorted columns, prediction, and boosting's passes."""
+"""The kernels outside the level loop: flagging sorted columns, prediction, and passes over rows."""
 
 import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from ..blocks import Block, array, integer, opener
 from ..records import MISSING, SAME
-from ..rules.boosting import draw_target, open_boost, scale_weights, tally_errors
 from ..rules.descent import arrive, open_descent, root_for, row_start
 from ..rules.lanes import add, lane, lane_sum, n_lanes
 from ..rules.routing import step_down
@@ -72,34 +74,14 @@ def descend_rows(address: int) -> None:
         arrive(descent, tree, index, node)
 
 
-@kernel
-def scale_run_weights(address: int, size: int) -> None:
-    boost = open_boost(address)
-    run, start, stop = _find_stretch(boost.n_rows, size)
-    if run < boost.n_runs:
-        scale_weights(boost, run, start, stop)
+@cache
+def kernel_for(rule: Callable[[int, int, int, int], None]) -> Any:
+    """The kernel that runs a pass over rows, a warp to a stretch."""
 
+    def for_rows(address: int, n_lines: int, n_rows: int, size: int) -> None:
+        line, start, stop = _find_stretch(n_rows, size)
+        if line < n_lines:
+            rule(address, line, start, stop)
 
-@kernel
-def draw_run_rows(address: int, size: int) -> None:
-    boost = open_boost(address)
-    run, start, stop = _find_stretch(boost.n_rows, size)
-    if run >= boost.n_runs:
-        return
-    first = run * boost.n_rows
-    running = boost.running[first:]
-    origin = running[0] - boost.fixed[first]
-    for draw in range(start + lane(), min(stop, boost.n_draws[run]), n_lanes()):
-        target, row, span = draw_target(boost, run, draw, running[boost.n_rows - 1] - origin), 0, boost.n_rows
-        while span > 1:
-            half = span >> 1
-            row, span = row + half if running[row + half - 1] - origin <= target else row, span - half
-        add(boost.marks, first + row, 1)
-
-
-@kernel
-def tally_run_errors(address: int, descent_address: int, size: int) -> None:
-    boost = open_boost(address)
-    run, start, stop = _find_stretch(boost.n_rows, size)
-    if run < boost.n_runs:
-        tally_errors(boost, open_descent(descent_address), run, start, stop)
+    for_rows.__name__ = for_rows.__qualname__ = f"{rule.__name__}_pass"
+    return kernel(for_rows)

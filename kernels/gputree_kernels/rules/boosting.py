@@ -8,10 +8,10 @@ import numpy as np
 
 from ..blocks import Block, array, integer, opener
 from ..compiling import inline_rule, rule
+from ..records import NODE
 from .arithmetic import fixed_weight
-from .descent import Descent
 from .draws import below, subkey
-from .lanes import add, lane, lane_sum, n_lanes
+from .lanes import add, claim, lane, lane_sum, n_lanes
 
 SCALE = 2.0**61  # a run's weights sum to 1
 _LIGHTEST = 1e-80  # a row that is always right would otherwise underflow, and leave the search
@@ -19,18 +19,19 @@ _LIGHTEST = 1e-80  # a row that is always right would otherwise underflow, and l
 
 class Boost(Block):
     n_rows = integer()
-    n_runs = integer()
     resamples = integer()
     seed = integer()
     classes = array(np.float64)  # by row
+    nodes = array(NODE)
 
-    # By run x row.
+    # By run x row. Running totals go on from one run to the next, and may wrap around.
+    leaves = array(np.int32)
     first_weights = array(np.float64)
     weights = array(np.float64)
     wrong = array(np.int8)
     fixed = array(np.int64)  # the weights in fixed point
-    running = array(np.int64)  # their running total over all runs, which may wrap around
-    guide = array(np.int32)  # CPU only, by row: where the search for a draw starts
+    running = array(np.int64)  # their running total
+    guide = array(np.int64)  # by stretch of a run's total weight: the rows that end before it
     marks = array(np.int32)  # the times that each row was drawn
 
     # By run.
@@ -44,7 +45,8 @@ open_boost = opener(Boost)
 
 
 @rule
-def scale_weights(boost: Boost, run: int, start: int, stop: int) -> None:
+def scale_weights(address: int, run: int, start: int, stop: int) -> None:
+    boost = open_boost(address)
     orders, first = boost.orders[3 * run :], run * boost.n_rows
     for index in range(first + start + lane(), first + stop, n_lanes()):
         weight = boost.first_weights[index]
@@ -52,28 +54,61 @@ def scale_weights(boost: Boost, run: int, start: int, stop: int) -> None:
             weight = max(boost.weights[index] * orders[boost.wrong[index]], _LIGHTEST)
         boost.weights[index], boost.fixed[index] = weight, fixed_weight(weight, SCALE)
         if boost.resamples:
-            boost.marks[index] = 0
+            boost.marks[index] = boost.guide[index] = 0
     if start == 0 and lane() == 0:
         boost.tallies[2 * run] = boost.tallies[2 * run + 1] = 0
 
 
 @inline_rule
-def draw_target(boost: Boost, run: int, draw: int, total: int) -> int:
-    """A draw takes the first row at which the run's running total of weight exceeds this."""
-    return below(subkey(boost.seed, int(boost.orders[3 * run + 2])), draw, total)
+def _measure_run(boost: Boost, run: int) -> tuple[int, int, int]:
+    """The running total before a run, its own total, and the bits in a stretch of that."""
+    first = run * boost.n_rows
+    origin = boost.running[first] - boost.fixed[first]
+    total, shift = boost.running[first + boost.n_rows - 1] - origin, 0
+    while total >> shift >= boost.n_rows:
+        shift += 1
+    return origin, total, shift
 
 
 @rule
-def tally_errors(boost: Boost, descent: Descent, run: int, start: int, stop: int) -> None:
+def count_row_ends(address: int, run: int, start: int, stop: int) -> None:
+    """Count the rows that end just before each stretch. The running total of that is the guide."""
+    boost = open_boost(address)
+    origin, _, shift = _measure_run(boost, run)
+    running, guide = boost.running[run * boost.n_rows :], boost.guide[run * boost.n_rows :]
+    for row in range(start + lane(), stop, n_lanes()):
+        stretch = (running[row] - origin >> shift) + 1
+        if stretch < boost.n_rows:
+            add(guide, stretch, 1)
+
+
+@rule
+def draw_rows(address: int, run: int, start: int, stop: int) -> None:
+    """A draw takes the first row at which the running total of weight exceeds a random target."""
+    boost = open_boost(address)
+    origin, total, shift = _measure_run(boost, run)
+    first, key = run * boost.n_rows, subkey(boost.seed, int(boost.orders[3 * run + 2]))
+    running, guide, marks = boost.running[first:], boost.guide[first:], boost.marks[first:]
+    for draw in range(start + lane(), min(stop, boost.n_draws[run]), n_lanes()):
+        target = below(key, draw, total)
+        row = guide[target >> shift] - guide[0]
+        for _ in range(3):  # nearly always far enough, and with no branch to mispredict
+            row += running[row] - origin <= target
+        while running[row] - origin <= target:
+            row += 1
+        add(marks, row, 1)
+
+
+@rule
+def tally_errors(address: int, run: int, start: int, stop: int) -> None:
+    boost = open_boost(address)
     first, weight, wrong_weight = run * boost.n_rows, 0, 0
     for row in range(start + lane(), stop, n_lanes()):
-        wrong = descent.nodes[descent.leaves[first + row]].value != boost.classes[row]
+        wrong = boost.nodes[boost.leaves[first + row]].value != boost.classes[row]
         boost.wrong[first + row] = wrong
-        weight, wrong_weight = (
-            weight + boost.fixed[first + row],
-            wrong_weight + wrong * boost.fixed[first + row],
-        )
+        weight += boost.fixed[first + row]
+        wrong_weight += wrong * boost.fixed[first + row]
     weight, wrong_weight = lane_sum(weight), lane_sum(wrong_weight)
     if lane() == 0:
-        add(boost.tallies, 2 * run, weight - wrong_weight)
-        add(boost.tallies, 2 * run + 1, wrong_weight)
+        claim(boost.tallies, 2 * run, weight - wrong_weight)
+        claim(boost.tallies, 2 * run + 1, wrong_weight)
