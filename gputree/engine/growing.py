@@ -1,13 +1,14 @@
 """The engine: one sorted table on one device, on which any number of batches grow."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from gputree.data.design import Design
+from gputree.engine import budget
 from gputree.engine.control import Control
 from gputree.engine.custom_search import CustomSearch
 from gputree.engine.devices import DeviceError, Resources, choose_backend
@@ -23,7 +24,6 @@ from gputree_kernels.workspace import Shape
 _SHARE_OF_FREE = 0.8
 _ALWAYS_AVAILABLE = 2**27  # bytes that a job may take without asking how many are free
 _BYTES_PER_VALUE = 12  # of the table: the value, and its entry in the sorted order
-_POOL_BYTES = 2**28  # the most that one batch's rows of weights, marks and responses may take
 
 
 class MemoryBudgetError(MemoryError, ValueError):
@@ -88,30 +88,30 @@ class Engine:
         """
         results: list[Result] = []
         with self.backend.active():
-            for first, stop in self._batches(plans):
+            for some in budget.split(len(plans), self._pool_bytes(plans), self.resources.memory):
 
-                def finish_part(trees: Trees, part: range, first: int = first) -> Result:
+                def finish_part(trees: Trees, part: range, first: int = some.start) -> Result:
                     result = finish(trees, range(first + part.start, first + part.stop))
                     if progress:
                         progress.advance(len(part))
                     return result
 
-                batch = pack(plans[first:stop], self.design.response, len(self.design.x))
+                batch = self.pack(plans[some.start : some.stop])
                 shape, most_trees = self.measure(batch)
                 results += self.backend.grow(
                     self.table, self.backend.load(batch), shape, most_trees, finish_part
                 )
         return results
 
-    def most_trees(self, plans: Sequence[Plan]) -> int:
-        """How many of these trees the budget holds at once."""
-        first = plans[0]
-        loosest = [
-            Plan(control, first.criterion, first.weights) for control in {plan.control for plan in plans}
-        ]
-        batch = pack(loosest, self.design.response, len(self.design.x))
+    def pack(self, plans: Sequence[Plan]) -> Batch:
+        return pack(plans, self.design.response, len(self._n_levels))
+
+    def most_trees(self, typical: Sequence[Plan], n_trees: int, extra_per_row: int = 0) -> int:
+        """How many of `n_trees` such trees the budget holds at once, if the caller keeps more for each."""
+        batch = self.pack(typical)
+        batch = replace(batch, trees=np.resize(batch.trees, n_trees))
         with self.backend.active():
-            return self.measure(replace(batch, trees=np.resize(batch.trees, len(plans))))[1]
+            return self.measure(batch, extra_per_row * len(self.design.rows))[1]
 
     def measure(self, batch: Batch, extra_per_tree: int = 0) -> tuple[Shape, int]:
         """The shape of a batch's workspace, and how many of its trees the budget holds at once."""
@@ -121,36 +121,23 @@ class Engine:
         shared += _BYTES_PER_VALUE * x.size + batch.pool_bytes
         least, most = least + extra_per_tree, most + extra_per_tree
         if memory is not None:
-            budget, needed = memory, shared + most
+            room, needed = memory, shared + most
         elif shared + most * len(batch.trees) <= _ALWAYS_AVAILABLE:
             return shape, len(batch.trees)
         else:  # few trees come near the most, so only a hopeless job is refused
             held = _BYTES_PER_VALUE * x.size if "table" in vars(self) else 0
-            budget, needed = _SHARE_OF_FREE * self.backend.free_bytes() + held, shared + least
-        if budget < needed:
+            room, needed = _SHARE_OF_FREE * self.backend.free_bytes() + held, shared + least
+        if room < needed:
             limit = (
-                f"only {budget:,.0f} are free on {self.backend.name}"
+                f"only {room:,.0f} are free on {self.backend.name}"
                 if memory is None
-                else f"memory is {budget:,.0f}"
+                else f"memory is {room:,.0f}"
             )
             raise MemoryBudgetError(f"one tree on this table needs {needed:,} bytes, but {limit}")
-        return shape, max(int(budget - shared) // most, 1)
+        return shape, max(int(room - shared) // most, 1)
 
-    def _batches(self, plans: Sequence[Plan]) -> Iterator[tuple[int, int]]:
-        """Runs of plans whose own rows of weights, marks and responses are a small part of the budget."""
-        limit = min(_POOL_BYTES, (self.resources.memory or math.inf) / 16) / self.design.x.shape[1]
-        first, seen = 0, {id(None): 0}
-        per_row = 0
-        for index, plan in enumerate(plans):
-            own = {
-                id(plan.weights): 8,
-                id(plan.marks): 4,
-                id(plan.criterion): 24 * plan.criterion.own_response,
-            }
-            more = sum(size for key, size in own.items() if key not in seen)
-            if more and per_row + more > limit and index > first:
-                yield first, index
-                first, seen, per_row, more = index, {id(None): 0}, 0, sum(own.values())
-            seen |= own
-            per_row += more
-        yield first, len(plans)
+    def _pool_bytes(self, plans: Sequence[Plan]) -> np.ndarray:
+        """For each plan, the size of the weights, marks and responses that the one before it lacks."""
+        owners = np.array([(id(plan.weights), id(plan.marks), id(plan.criterion)) for plan in plans])
+        per_row = np.array([8, 4, 24 * plans[0].criterion.own_response])
+        return (np.diff(owners, axis=0, prepend=owners[:1]) != 0) @ per_row * len(self.design.rows)

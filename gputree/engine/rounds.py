@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 
 from gputree.engine.growing import Engine
-from gputree.engine.plans import Plan, pack
+from gputree.engine.plans import Plan
 from gputree_kernels.backend import RowPass
 from gputree_kernels.blocks import Array, Block
 from gputree_kernels.inputs import Batch, Trees
@@ -60,7 +59,7 @@ class Rounds:
 def open_rounds(engine: Engine, plans: Sequence[Plan]) -> Iterator[Rounds]:
     backend = engine.backend
     with backend.active():
-        batch = _pack(engine, plans)
+        batch = engine.pack(plans)
         shape, _ = engine.measure(batch)
         table, batch = engine.table, backend.load(batch)
         with backend.workspace(table, batch, shape) as workspace:
@@ -69,11 +68,4 @@ def open_rounds(engine: Engine, plans: Sequence[Plan]) -> Iterator[Rounds]:
 
 def most_at_once(engine: Engine, typical: Plan, n_trees: int, bytes_per_row: int) -> int:
     """How many of `n_trees` such trees fit in one `Rounds`, if a learner keeps so much for each."""
-    batch = _pack(engine, [typical])
-    extra = (_BYTES_PER_LEAF + bytes_per_row) * len(engine.design.rows)
-    with engine.backend.active():
-        return engine.measure(replace(batch, trees=batch.trees.repeat(n_trees)), extra)[1]
-
-
-def _pack(engine: Engine, plans: Sequence[Plan]) -> Batch:
-    return pack(plans, engine.design.response, len(engine.design.schema.variables))
+    return engine.most_trees([typical], n_trees, _BYTES_PER_LEAF + bytes_per_row)

@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.engine import cptable, forest
+from gputree.engine import budget, cptable, forest
 from gputree.engine.control import Control
 from gputree.engine.growing import Engine
 from gputree.engine.plans import Plan
 from gputree.engine.progress import Progress
 from gputree.methods import Criterion
 from gputree_kernels.inputs import Trees
-from gputree_kernels.threads import map_threads, stretches
+from gputree_kernels.threads import map_threads
 
 # Fold trees are scored and dropped in groups, so that leave-one-out takes bounded memory.
-_ROWS_PER_GROUP = 2**22
+_TREE_BYTES_PER_ROW = 64
 _LEAST_GROUP = 32
 _ROWS_PER_PIECE = 2**12
 
@@ -199,10 +199,13 @@ def _grow_in_groups(
     engine: Engine, plans: Sequence[Plan], progress: Progress | None = None
 ) -> Iterator[list[tuple[Trees, range]]]:
     """For each group, its parts: unpruned trees, and the positions of their plans."""
-    size = max(_ROWS_PER_GROUP // engine.design.x.shape[1], _LEAST_GROUP)
+    most = None
     if engine.resources.memory is not None or len(plans) > _LEAST_GROUP:
-        size = min(size, engine.most_trees(plans))
-    for group in stretches(len(plans), size):
+        criterion, weights = plans[0].criterion, plans[0].weights
+        loosest = [Plan(control, criterion, weights) for control in {plan.control for plan in plans}]
+        most = engine.most_trees(loosest, len(plans))
+    tree_bytes = _TREE_BYTES_PER_ROW * len(engine.design.rows)
+    for group in budget.split(len(plans), tree_bytes, least=_LEAST_GROUP, most=most):
         parts = engine.grow(
             plans[group.start : group.stop], lambda trees, part: (forest.select(trees), part), progress
         )
