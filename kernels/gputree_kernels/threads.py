@@ -1,9 +1,12 @@
 """Running functions that release the GIL on several threads."""
 
 import itertools
+import math
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -15,12 +18,57 @@ class Cancelled(Exception):
 
 
 def usable_cores() -> int:
+    """The cores that this process may run on, or fewer if a container limits its CPU time."""
     affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return min(cores, math.ceil(_cpu_limit() or cores))
 
 
-def run_together(worker: Callable[[int, Callable[[], None]], None], n_threads: int) -> None:
-    """Run `worker(index, check)` on this thread and on others, and raise the first failure.
+@cache
+def _cpu_limit() -> float | None:
+    import proclimits
+
+    return proclimits.get_cpu_limit()
+
+
+@contextmanager
+def other_threads(
+    work: Callable[[int, int], None], n_threads: int, stop: Callable[[], None]
+) -> Iterator[int]:
+    """Run `work(index, n_running)` for each index from 1 on, on a thread that lasts as long as the context.
+
+    The caller counts as thread 0. `n_running`, which the context gives too, is less than `n_threads` if
+    the system refuses to start so many. `stop` is called if anything fails, and must make the work end.
+    """
+    threads: list[threading.Thread] = []
+    all_started = threading.Event()
+
+    def run(index: int) -> None:
+        all_started.wait()  # threads that spin for work would starve the one that is starting them
+        work(index, len(threads) + 1)
+
+    try:
+        for index in range(1, n_threads):
+            thread = threading.Thread(target=run, args=(index,), daemon=True)
+            try:
+                thread.start()
+            except RuntimeError:
+                break
+            threads.append(thread)
+        all_started.set()
+        yield len(threads) + 1
+        for thread in threads:
+            thread.join()
+    except BaseException:
+        stop()
+        all_started.set()
+        for thread in threads:
+            thread.join()
+        raise
+
+
+def run_together(worker: Callable[[int, int, Callable[[], None]], None], n_threads: int) -> None:
+    """Run `worker(index, n_running, check)` on this thread and on others, and raise the first failure.
 
     `check()` raises once any worker has failed or been interrupted. The threads last for this call
     only, so nothing is shared between callers or left to a forked child.
@@ -31,24 +79,14 @@ def run_together(worker: Callable[[int, Callable[[], None]], None], n_threads: i
         if failures:
             raise Cancelled
 
-    def guarded(index: int) -> None:
+    def guarded(index: int, n_running: int) -> None:
         try:
-            worker(index, check)
+            worker(index, n_running, check)
         except BaseException as failure:
             failures.append(failure)
 
-    threads = [threading.Thread(target=guarded, args=(index,), daemon=True) for index in range(1, n_threads)]
-    try:
-        for thread in threads:
-            thread.start()
-        worker(0, check)
-        for thread in threads:
-            thread.join()
-    except BaseException as failure:
-        failures.append(failure)
-        for thread in threads:
-            if thread.is_alive():
-                thread.join()
+    with other_threads(guarded, n_threads, lambda: failures.append(Cancelled())) as n_running:
+        guarded(0, n_running)
     if failures:
         raise failures[0]
 
@@ -60,7 +98,7 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item], n_thr
     results: dict[int, Result] = {}
     counter = itertools.count()
 
-    def worker(_: int, check: Callable[[], None]) -> None:
+    def worker(_index: int, _n_running: int, check: Callable[[], None]) -> None:
         while (index := next(counter)) < len(items):
             check()
             results[index] = function(items[index])

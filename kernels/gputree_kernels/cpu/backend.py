@@ -1,10 +1,9 @@
 """The CPU as a back end."""
 
 import itertools
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..blocks import Array, Block
 from ..inputs import Batch, Table, Trees
 from ..records import CANCELLED
 from ..rules.descent import Descent
-from ..threads import map_threads, run_together, stretches
+from ..threads import map_threads, other_threads, run_together, stretches
 from ..work import Work
 from ..workspace import Shape, Workspace
 from . import levels, passes, team
@@ -133,9 +132,11 @@ class CpuBackend(Backend):
         return nullcontext()
 
     def free_bytes(self) -> int:
+        import proclimits
         import psutil
 
-        return psutil.virtual_memory().available
+        on_machine, container = psutil.virtual_memory().available, proclimits.get_memory_budget()
+        return min(on_machine, container.available) if container else on_machine
 
     def empty(self, length: int, dtype: Any) -> Array:
         return np.empty(length, dtype)
@@ -179,19 +180,11 @@ class CpuBackend(Backend):
     def workspace(self, table: Table, batch: Batch, shape: Shape) -> Iterator[Workspace]:
         n_threads = self._threads_for(shape, len(batch.trees))
         workspace = CpuWorkspace(self, table, batch, shape, len(batch.trees), _Scratch(shape, n_threads))
-        helpers = [
-            threading.Thread(target=workspace.help, args=(index,), daemon=True)
-            for index in range(1, n_threads)
-        ]
-        try:
-            for helper in helpers:
-                helper.start()
+        with (
+            other_threads(lambda index, _: workspace.help(index), n_threads, workspace.close),
+            closing(workspace),
+        ):
             yield workspace
-        finally:
-            workspace.close()
-            for helper in helpers:
-                if helper.is_alive():
-                    helper.join()
 
     def grow(
         self,
@@ -224,11 +217,12 @@ class CpuBackend(Backend):
             finally:
                 workspace.close()
 
-        def worker(index: int, check: Callable[[], None]) -> None:
-            if index < len(workspaces):
+        def worker(index: int, n_running: int, check: Callable[[], None]) -> None:
+            led = workspaces[:n_running]
+            if index < len(led):
                 workspaces[index].leader = index
                 lead(workspaces[index], check)
-            while busy := [workspace for workspace in workspaces if not workspace.board[team.DISMISSED]]:
+            while busy := [workspace for workspace in led if not workspace.board[team.DISMISSED]]:
                 check()
                 busy[index % len(busy)].run(levels.HELP, index, check)
 
