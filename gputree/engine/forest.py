@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gputree_kernels.backend import Backend
+from gputree_kernels.blocks import Strided
 from gputree_kernels.cpu.backend import CpuBackend
 from gputree_kernels.inputs import Trees
 from gputree_kernels.pruning import assess_trees, copy_trees
@@ -171,4 +172,5 @@ def sum_votes(trees: Trees, says: np.ndarray, x: np.ndarray, n_classes: int, bac
 def _in_place(x: np.ndarray) -> dict[str, Any]:
     """The fields by which a descent reads a host array of any strides."""
     x = np.require(x, np.float64, "A")
-    return {"x": x, "variable_stride": x.strides[0] // x.itemsize, "row_stride": x.strides[1] // x.itemsize}
+    variable_stride, row_stride = (stride // x.itemsize for stride in x.strides)
+    return {"x": Strided(x), "variable_stride": variable_stride, "row_stride": row_stride}

@@ -8,7 +8,7 @@ NumPy array, so the same function also runs as plain Python. Integers are read a
 
 import operator
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from llvmlite import ir
@@ -18,16 +18,22 @@ from numba.core.datamodel import models
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global, signature
 from numba.extending import infer_getattr, intrinsic, lower_builtin, lower_getattr_generic, register_model
 
+from .compiling import CHECKED
+
+if CHECKED:
+    from . import checked
+
 # A flat array, and one element of a structured one, as rules see them.
 Array = Any
 Record = Any
 
 _WORD = ir.IntType(64)
+_BYTES = ir.IntType(8).as_pointer()
 
 
 def array(dtype: Any) -> Any:
     """Declare a field that holds a contiguous array."""
-    return _Pointer(from_dtype(np.dtype(dtype)))
+    return _Pointer(np.dtype(dtype))
 
 
 def integer() -> Any:
@@ -35,34 +41,64 @@ def integer() -> Any:
     return types.int64
 
 
+class Strided(NamedTuple):
+    """Marks an array that need not be contiguous, since the block is also given its strides."""
+
+    array: np.ndarray
+
+
 class Block:
     """Base of argument blocks. It keeps the arrays alive. Compiled code cannot rebind a field."""
 
     _places: ClassVar[dict[str, int]]
+    _dtypes: ClassVar[dict[str, np.dtype]]  # of the array fields
     _type: ClassVar[Any]
 
     def __init_subclass__(cls) -> None:
         fields = {name: kind for name, kind in vars(cls).items() if isinstance(kind, types.Type)}
         cls._places = {name: place for place, name in enumerate(fields)}
+        cls._dtypes = {name: kind.dtype for name, kind in fields.items() if isinstance(kind, _Pointer)}
         cls._type = _Struct(cls.__name__, fields)
         for name in fields:  # in Python too, a field that was never bound is 0
             setattr(cls, name, 0)
 
     def __init__(self, **fields: Any) -> None:
-        self.words = np.zeros(len(self._places), np.int64)
+        n_fields = len(self._places)
+        self.words = checked.make_words(n_fields) if CHECKED else np.zeros(n_fields, np.int64)
         self.address: int = self.words.ctypes.data
         self.published: tuple[bytes, Any] = b"", None  # the words as last copied to a GPU, and that copy
         self.bind(**fields)
 
     def bind(self, **fields: Any) -> None:
-        """Set fields to integers, NumPy arrays or CuPy arrays."""
-        vars(self).update(fields)
-        words, places = self.words, self._places
+        """Set fields to integers, or to contiguous NumPy or CuPy arrays of the declared types."""
         for name, value in fields.items():
-            if isinstance(value, np.ndarray):
-                words[places[name]] = value.ctypes.data
+            place, dtype = self._places[name], self._dtypes.get(name)
+            if dtype is None:
+                if not isinstance(value, (int, np.integer)):
+                    raise self._refusal(name, "an integer", type(value).__name__)
+                self.words[place] = value
             else:
-                words[places[name]] = value if isinstance(value, int | np.integer) else value.data.ptr
+                strided = type(value) is Strided
+                value = value.array if strided else value
+                self.words[place] = self._address_of(name, value, dtype, strided)
+                if CHECKED and isinstance(value, np.ndarray):
+                    checked.note_bounds(self.words, place, value)
+            setattr(self, name, value)
+
+    def _address_of(self, name: str, value: Array, dtype: np.dtype, strided: bool) -> int:
+        on_host = isinstance(value, np.ndarray)
+        if not on_host and not hasattr(getattr(value, "data", None), "ptr"):
+            raise self._refusal(name, "an array", type(value).__name__)
+        if value.dtype is not dtype and value.dtype != dtype:  # comparing record types is slow
+            as_bytes = dtype.fields and not on_host and value.dtype == np.uint8  # CuPy has no records
+            if not as_bytes or value.size % dtype.itemsize:
+                raise self._refusal(name, f"items of {dtype}", f"{value.size} of {value.dtype}")
+        if not strided and not value.flags.c_contiguous:
+            raise self._refusal(name, "a contiguous array", f"one with strides {value.strides}")
+        return value.ctypes.data if on_host else value.data.ptr
+
+    def _refusal(self, name: str, wanted: str, given: str) -> TypeError:
+        return TypeError(f"{type(self).__name__}.{name} takes {wanted}, not {given}")
 
 
 B = TypeVar("B", bound=Block)
@@ -82,17 +118,24 @@ def opener(block: type[B]) -> Callable[[Any], B]:
     return open_block
 
 
-def element_address(context: Any, builder: Any, pointer: Any, value: Any, index: Any) -> Any:
-    """Generate the address of `value[index]`, where `value` is of the type `pointer`."""
-    typed = builder.bitcast(value, context.get_data_type(pointer.item).as_pointer())
-    return builder.gep(typed, [index])
+def element_address(context: Any, builder: Any, pointer: Any, value: Any, index: Any, count: Any = 1) -> Any:
+    """Generate the address of `value[index]`, where `value` is of the type `pointer`.
+
+    Every access gets its address here, and says how many items it touches, for the checked mode.
+    """
+    start = checked.address_in(builder, value) if CHECKED else value
+    address = builder.gep(builder.bitcast(start, context.get_data_type(pointer.item).as_pointer()), [index])
+    if CHECKED and count:
+        count = _WORD(count) if isinstance(count, int) else count
+        checked.check_items(context, builder, value, address, pointer.dtype.itemsize, count)
+    return address
 
 
 class _Pointer(types.Type):
-    def __init__(self, item: Any) -> None:
-        self.item = item
-        self.value = types.int64 if isinstance(item, types.Integer) else item
-        super().__init__(f"Pointer({item})")
+    def __init__(self, dtype: np.dtype) -> None:
+        self.dtype, self.item = dtype, from_dtype(dtype)
+        self.value = types.int64 if isinstance(self.item, types.Integer) else self.item
+        super().__init__(f"Pointer({self.item})")
 
     @property
     def mangling_args(self) -> tuple[str, tuple[Any]]:
@@ -105,7 +148,7 @@ class _Struct(types.Type):
         super().__init__(name)
 
 
-register_model(_Pointer)(models.OpaqueModel)
+register_model(_Pointer)(checked.PointerModel if CHECKED else models.OpaqueModel)
 register_model(_Struct)(models.OpaqueModel)
 
 
@@ -119,10 +162,13 @@ class _FieldType(AttributeTemplate):
 
 @lower_getattr_generic(_Struct)
 def _load_field(context: Any, builder: Any, struct: _Struct, value: Any, name: str) -> Any:
-    place = list(struct.fields).index(name)
-    word = builder.gep(builder.bitcast(value, _WORD.as_pointer()), [_WORD(place)])
-    field = builder.load(builder.bitcast(word, context.get_value_type(struct.fields[name]).as_pointer()))
+    place, is_array = list(struct.fields).index(name), isinstance(struct.fields[name], _Pointer)
+    words = builder.bitcast(value, _WORD.as_pointer())
+    word = builder.gep(words, [_WORD(place)])
+    field = builder.load(builder.bitcast(word, _BYTES.as_pointer()) if is_array else word)
     field.set_metadata("invariant.load", builder.module.add_metadata([]))  # may be hoisted out of loops
+    if CHECKED and is_array:
+        return checked.field_pointer(builder, field, words, len(struct.fields), place)
     return field
 
 
@@ -158,7 +204,8 @@ def _get(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 @lower_builtin(operator.getitem, _Pointer, types.SliceType)
 def _get_tail(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     start = context.make_helper(builder, sig.args[1], args[1]).start
-    return builder.bitcast(element_address(context, builder, sig.args[0], args[0], start), args[0].type)
+    address = builder.bitcast(element_address(context, builder, sig.args[0], args[0], start, count=0), _BYTES)
+    return checked.tail_pointer(builder, args[0], address) if CHECKED else address
 
 
 @lower_builtin(operator.setitem, _Pointer, types.Integer, types.Any)
@@ -196,7 +243,8 @@ def _stack_allocator(dtype: Any) -> Any:
                 builder, context.get_data_type(pointer.item), size=length.literal_value
             )
             items.align = 64  # a cache line, for vector loads
-            return builder.bitcast(items, context.get_value_type(pointer))
+            address, n_bytes = builder.bitcast(items, _BYTES), length.literal_value * pointer.dtype.itemsize
+            return checked.stack_pointer(builder, address, n_bytes) if CHECKED else address
 
         return pointer(length), lower
 

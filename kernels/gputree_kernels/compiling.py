@@ -1,20 +1,23 @@
 """How functions become machine code: rules for both targets, and cached entry points for the CPU."""
 
-import hashlib
+import os
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 from numba import njit
 from numba.extending import overload
+
+from .caching import keep_on_disk
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Every rule, for the CUDA back end to register with its own compiler.
 RULES: list[Callable[..., Any]] = []
 
-_NO_ALLOCATION = {"_nrt": False, "error_model": "numpy"}
+# Whether the CPU's loops test every index. See checked.py.
+CHECKED = os.environ.get("GPUTREE_CHECKED") == "1"
+
+_NO_ALLOCATION = {"_nrt": False, "error_model": "numpy", "boundscheck": CHECKED}
 
 
 def compile_as(function: Callable[..., Any], body: Callable[..., Any], inline: bool = True) -> None:
@@ -54,16 +57,5 @@ def entry(function: Function) -> Function:
 
 def cached(dispatcher: Any) -> Any:
     """Keep a function's machine code on disk until any file of this package changes."""
-    try:
-        dispatcher.enable_caching()
-    except RuntimeError:  # no writable folder anywhere, so each process compiles
-        return dispatcher
-    # Numba's own stamp covers one file, and would leave the old rules in use after an upgrade.
-    dispatcher._cache._cache_file._source_stamp = _package_stamp()
+    keep_on_disk(dispatcher, ".checked" if CHECKED else "")
     return dispatcher
-
-
-@cache
-def _package_stamp() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()

@@ -15,7 +15,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global, signatur
 from numba.extending import intrinsic, lower_builtin, register_model
 
 from ..blocks import element_address, stack_int32
-from ..compiling import inline_host
+from ..compiling import CHECKED, inline_host
 
 WIDTH = 16
 # Gathers overlap far better in a loop of their own, so loops gather this many items ahead.
@@ -62,6 +62,30 @@ def _call(builder: Any, name: str, vector: Any, result: Any, *arguments: Any) ->
     full_name = "llvm." + name.format(f"v{WIDTH}{vector.element.intrinsic_name}")
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), arguments)
+
+
+def _start(context: Any, builder: Any, pointer: Any, array: Any, count: Any) -> Any:
+    """The address of an array's first `count` items, as that of a vector."""
+    vector = ir.VectorType(context.get_value_type(pointer.item), WIDTH)
+    return builder.bitcast(
+        element_address(context, builder, pointer, array, _I64(0), count), vector.as_pointer()
+    )
+
+
+def _reach(builder: Any, mask: Any) -> Any:
+    """The number of lanes up to the last one in a mask."""
+    return builder.sub(_I64(64), builder.ctlz(builder.and_(mask, _I64(2**WIDTH - 1)), cgutils.false_bit))
+
+
+def _check_lanes(context: Any, builder: Any, pointer: Any, array: Any, indices: Any, size: int) -> None:
+    """In the checked mode, test the index in every lane. An index counts groups of `size` items."""
+    if CHECKED:
+        for extreme in ("smin", "smax"):
+            index = _call(
+                builder, f"vector.reduce.{extreme}.{{}}", indices.type, indices.type.element, indices
+            )
+            first = builder.mul(builder.sext(index, _I64), _I64(size))
+            element_address(context, builder, pointer, array, first, size)
 
 
 def _define(function: Any, for_integers: str, for_floats: str = "") -> None:
@@ -115,13 +139,12 @@ def _operation(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any
 
 @_operation(lambda array: _Vector(array.item))
 def load(context: Any, builder: Any, given: Any, array: Any) -> Any:
-    vector = ir.VectorType(context.get_value_type(given[0].item), WIDTH)
-    return builder.load(builder.bitcast(array, vector.as_pointer()), align=4)
+    return builder.load(_start(context, builder, given[0], array, WIDTH), align=4)
 
 
 @_operation(lambda *_: types.none)
-def store(context: Any, builder: Any, _: Any, array: Any, vector: Any) -> Any:
-    builder.store(vector, builder.bitcast(array, vector.type.as_pointer()), align=4)
+def store(context: Any, builder: Any, given: Any, array: Any, vector: Any) -> Any:
+    builder.store(vector, _start(context, builder, given[0], array, WIDTH), align=4)
     return context.get_dummy_value()
 
 
@@ -132,18 +155,19 @@ def read_next(size: int, spacing: int) -> int:
 
 
 @_operation(lambda _: types.none)
-def prefetch(context: Any, builder: Any, _: Any, array: Any) -> Any:
+def prefetch(context: Any, builder: Any, given: Any, array: Any) -> Any:
     """Start loading the start of an array into the cache. Any address is safe."""
-    kind = ir.FunctionType(ir.VoidType(), [array.type, _I32, _I32, _I32])
+    address = builder.bitcast(_start(context, builder, given[0], array, 0), cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [array, _I32(0), _I32(3), _I32(1)])
+    builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
     return context.get_dummy_value()
 
 
 @_operation(lambda array, _: _Vector(array.item))
 def _load_some(context: Any, builder: Any, given: Any, array: Any, mask: Any) -> Any:
     zeros = _constant(context.get_value_type(given[0].item), 0)
-    address, flags = builder.bitcast(array, zeros.type.as_pointer()), _flags(builder, mask)
+    address, flags = _start(context, builder, given[0], array, _reach(builder, mask)), _flags(builder, mask)
     return _call(builder, "masked.load.{}.p0", zeros.type, zeros.type, address, _I32(4), flags, zeros)
 
 
@@ -159,11 +183,11 @@ def load_first(array: Any, count: int) -> tuple[Any, int]:
 def gather(context: Any, builder: Any, given: Any, array: Any, indices: Any) -> Any:
     """`array[indices]`."""
     zeros = _constant(context.get_value_type(given[0].item), 0)
-    first = builder.bitcast(array, zeros.type.element.as_pointer())
+    _check_lanes(context, builder, given[0], array, indices, 1)
+    first = element_address(context, builder, given[0], array, _I64(0), count=0)
     addresses = builder.gep(first, [indices], inbounds=True, source_etype=zeros.type.element)
-    addresses.type = ir.VectorType(
-        first.type, WIDTH
-    )  # llvmlite does not know that a vector of indices gives one
+    # llvmlite does not know that a vector of indices gives a vector of addresses.
+    addresses.type = ir.VectorType(first.type, WIDTH)
     flags = _constant(ir.IntType(1), 1)
     return _call(
         builder, f"masked.gather.{{}}.v{WIDTH}p0", zeros.type, zeros.type, addresses, _I32(4), flags, zeros
@@ -171,12 +195,11 @@ def gather(context: Any, builder: Any, given: Any, array: Any, indices: Any) -> 
 
 
 @_operation(lambda *_: types.UniTuple(_Vector(types.int64), 2))
-def gather_pairs(context: Any, builder: Any, _: Any, words: Any, indices: Any) -> Any:
+def gather_pairs(context: Any, builder: Any, given: Any, words: Any, indices: Any) -> Any:
     """`words[2 * indices]` and `words[2 * indices + 1]`, by one load for each pair."""
-    pairs, places = (
-        builder.bitcast(words, ir.VectorType(_I64, 2).as_pointer()),
-        cgutils.alloca_once(builder, indices.type),
-    )
+    _check_lanes(context, builder, given[0], words, indices, 2)
+    pairs = builder.bitcast(_start(context, builder, given[0], words, 0), ir.VectorType(_I64, 2).as_pointer())
+    places = cgutils.alloca_once(builder, indices.type)
     builder.store(indices, places)
     parts = []
     for lane in range(WIDTH):
@@ -201,9 +224,10 @@ def _compress(context: Any, builder: Any, given: Any, array: Any, vector: Any, m
     LLVM's own operation is fast only with AVX-512, and in version 22 is right only for 32-bit lanes.
     """
     assert vector.type.element == _I32
+    start = element_address(context, builder, given[0], array, _I64(0), WIDTH)
 
     def put(count: Any, value: Any) -> None:
-        address = element_address(context, builder, given[0], array, count)
+        address = builder.gep(start, [count])
         builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=4)
 
     def n_before(lane: int) -> Any:
@@ -251,8 +275,8 @@ def append(array: Any, room: int, vector: Any, mask: int) -> int:
 
 
 @_operation(lambda *_: types.none)
-def _store_some(context: Any, builder: Any, _: Any, array: Any, vector: Any, mask: Any) -> Any:
-    address, flags = builder.bitcast(array, vector.type.as_pointer()), _flags(builder, mask)
+def _store_some(context: Any, builder: Any, given: Any, array: Any, vector: Any, mask: Any) -> Any:
+    address, flags = _start(context, builder, given[0], array, _reach(builder, mask)), _flags(builder, mask)
     _call(builder, "masked.store.{}.p0", vector.type, ir.VoidType(), vector, address, _I32(4), flags)
     return context.get_dummy_value()
 
