@@ -208,7 +208,7 @@ def test_supplied_labels_with_dropped_rows(numbers):
         ({}, {"metric": "auc", "xval": 200}, "auc needs two classes in every fold"),
         ({}, {"model": "forest"}, "model must be one of"),
         ({}, {"xval": 1}, "xval must be at least 2"),
-        ({}, {"xval": 201}, "only 200 rows"),
+        ({}, {"subset": np.arange(200) == 0}, "only 1 row"),
         ({}, {"xval": np.arange(200) % 2, "repeats": 3}, "repeats is 3"),
         ({}, {"xval": np.arange(200) % 2, "weights": np.arange(200) % 2}, "all zero in fold 0 of repeat 1"),
         ({}, {"groups": [None, *range(199)]}, "groups has a missing value"),

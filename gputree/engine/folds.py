@@ -1,5 +1,8 @@
-"""Dividing rows into folds. Folds are labelled from 1, and 0 marks a row that takes no part."""
+"""The one reader of `xval`, and the drawing of folds: repeated, stratified or grouped."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -9,6 +12,96 @@ import pandas as pd
 from gputree import checks
 from gputree.data.design import Design
 from gputree_kernels.repeatable import fill_random
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """For each repeat, every row's fold numbered from 1, and the label that each number stands for.
+
+    0 marks a row that takes no part. A fold is named by its position among those of all repeats.
+    """
+
+    numbers: list[np.ndarray]
+    labels: list[pd.Index]
+
+    @cached_property
+    def places(self) -> list[tuple[int, int]]:
+        """Each fold's repeat and number."""
+        return [(at, number + 1) for at, own in enumerate(self.labels) for number in range(len(own))]
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def marks(self, fold: int) -> tuple[np.ndarray, int]:
+        """The `marks` and `holdout` of the plan that leaves a fold out."""
+        repeat, number = self.places[fold]
+        return self.numbers[repeat], number
+
+    def held_out(self, fold: int) -> np.ndarray:
+        return np.equal(*self.marks(fold))
+
+    def names(self) -> pd.MultiIndex:
+        pairs = [(repeat + 1, label) for repeat, own in enumerate(self.labels) for label in own]
+        return pd.MultiIndex.from_tuples(pairs, names=["repeat", "fold"])
+
+    def describe(self, fold: int) -> str:
+        repeat, number = self.places[fold]
+        return f"fold {self.labels[repeat][number - 1]} of repeat {repeat + 1}"
+
+    def frame(self, index: pd.Index) -> pd.DataFrame:
+        columns = {at + 1: self.labels[at].array[own - 1] for at, own in enumerate(self.numbers)}
+        return pd.DataFrame(columns, index).rename_axis(columns="repeat")
+
+
+def read_folds(
+    design: Design,
+    xval: Any,
+    seed: int,
+    *,
+    members: np.ndarray | None = None,
+    repeats: Any = None,
+    stratify: Any = None,
+    groups: Any = None,
+    check_size: Callable[[int, int], None] = lambda n_repeats, n_folds: None,
+) -> Folds:
+    """The folds that `xval` asks for, among the rows in the mask `members`.
+
+    Classes are stratified unless `stratify` says otherwise. Without `repeats`, labels must be one column.
+    `check_size` sees the numbers of repeats and of folds in all before they are drawn.
+    """
+    repeats = None if repeats is None else checks.whole("repeats", repeats, 1)
+    rows = slice(None) if members is None else members
+    owners = None if groups is None else _owners(design.per_row(groups, "groups")[rows])
+    if _is_count(xval):
+        n_folds = checks.whole("xval", xval, 2)
+        n_units = len(design.rows[rows]) if owners is None else int(owners.max()) + 1
+        if n_folds > n_units and (owners is not None or n_units < 2):
+            units = "row" if owners is None else "groups"
+            raise ValueError(f"xval asks for {n_folds:,} folds, but the data has only {n_units:,} {units}")
+        n_folds, repeats = min(n_folds, n_units), repeats or 1  # at most, leave one row out at a time
+        check_size(repeats, repeats * n_folds)
+        strata = _strata(design, rows, stratify, n_folds)
+        if owners is not None:
+            strata = _group_strata(owners, strata)
+        drawn = [draw_folds(n_units, n_folds, seed, repeat, strata) for repeat in range(repeats)]
+        numbers = drawn if owners is None else [own[owners] for own in drawn]
+        labels = [pd.RangeIndex(1, n_folds + 1)] * repeats
+    else:
+        columns = [design.per_row(column, "xval")[rows] for column in _label_columns(xval, repeats)]
+        numbers = [number_folds(column) for column in columns]
+        labels = [pd.Index(column[_firsts(own)]) for column, own in zip(columns, numbers, strict=True)]
+        if owners is not None and any((own != own[_firsts(owners)][owners]).any() for own in numbers):
+            raise ValueError("xval puts rows of one of the groups in different folds")
+        check_size(len(numbers), sum(map(len, labels)))
+    return Folds([_among(members, own) for own in numbers], labels)
+
+
+def read_tree_folds(design: Design, xval: Any, seed: int, members: np.ndarray | None) -> np.ndarray | None:
+    """The folds behind `xerror`, which are not stratified; or None where fewer than two are asked for."""
+    n_rows = len(design.rows) if members is None else np.count_nonzero(members)
+    if xval is None or (_is_count(xval) and min(checks.whole("xval", xval, 0), n_rows) < 2):
+        return None
+    return read_folds(design, xval, seed, members=members, stratify=False).numbers[0]
 
 
 def check_seed(seed: Any) -> int:
@@ -37,36 +130,74 @@ def draw_folds(
     return labels
 
 
-def number_folds(labels: np.ndarray, name: str = "xval") -> np.ndarray:
+def number_folds(labels: np.ndarray) -> np.ndarray:
     """Any labels as folds, numbered in their sorted order."""
     codes, distinct = pd.factorize(labels, sort=True)
     if (codes < 0).any():
-        raise ValueError(f"{name} has a missing label, at position {np.argmax(codes < 0)} of the rows used")
+        raise ValueError(f"xval has a missing label, at position {np.argmax(codes < 0)} of the rows used")
     if len(distinct) < 2:
-        raise ValueError(f"{name} must have at least two different labels")
+        raise ValueError("xval must have at least two different labels")
     return codes.astype(np.int32) + 1
 
 
 def given_labels(design: Design, xval: Any) -> np.ndarray:
-    """A fold label for each row, also from a table of one column, such as a search's `folds`."""
-    if getattr(xval, "ndim", 1) == 2:
-        if (width := xval.shape[1]) != 1:
-            raise ValueError(f"xval has {width} columns of fold labels: give one, or use grid_search")
-        xval = xval.iloc[:, 0] if isinstance(xval, pd.DataFrame) else np.asarray(xval)[:, 0]
-    return design.per_row(xval, "xval")
+    return design.per_row(_label_columns(xval, None)[0], "xval")
 
 
-def read_folds(design: Design, xval: Any, seed: int, members: np.ndarray | None = None) -> np.ndarray | None:
-    """The folds that `xval` asks for among the rows in a mask, or None for no cross-validation."""
-    rows = slice(None) if members is None else members
-    n_rows = len(design.rows) if members is None else int(members.sum())
-    if xval is None or isinstance(xval, Real | np.bool_):
-        n_folds = min(checks.whole("xval", 0 if xval is None else xval, 0), n_rows)
-        if n_folds < 2:
-            return None
-        labels = draw_folds(n_rows, n_folds, seed)
+def _is_count(xval: Any) -> bool:
+    return xval is None or isinstance(xval, Real | np.bool_)
+
+
+def _among(members: np.ndarray | None, numbers: np.ndarray) -> np.ndarray:
+    if members is None:
+        return numbers
+    spread = np.zeros(len(members), np.int32)
+    spread[members] = numbers
+    return spread
+
+
+def _owners(groups: np.ndarray) -> np.ndarray:
+    codes, _ = pd.factorize(groups)
+    if (codes < 0).any():
+        raise ValueError(f"groups has a missing value, at position {np.argmax(codes < 0)} of the rows used")
+    return codes
+
+
+def _label_columns(xval: Any, repeats: int | None) -> list[Any]:
+    if isinstance(xval, pd.DataFrame):
+        columns = [column for _, column in xval.items()]
+    elif isinstance(xval, list | tuple) and np.ndim(xval[:1]) == 2:
+        columns = [list(column) for column in zip(*xval, strict=True)]
     else:
-        labels = number_folds(given_labels(design, xval)[rows])
-    folds = np.zeros(len(design.rows), np.int32)
-    folds[rows] = labels
-    return folds
+        columns = list(np.asarray(xval).T) if len(getattr(xval, "shape", ())) == 2 else [xval]
+    if repeats is None and len(columns) != 1:
+        raise ValueError(f"xval has {len(columns)} columns of fold labels: give one, or use grid_search")
+    if not columns or repeats not in (None, 1, len(columns)):
+        raise ValueError(f"repeats is {repeats}, but xval has {len(columns)} column(s) of fold labels")
+    return columns
+
+
+def _firsts(codes: np.ndarray) -> np.ndarray:
+    return np.unique(codes, return_index=True)[1]
+
+
+def _strata(design: Design, rows: np.ndarray | slice, stratify: Any, n_folds: int) -> np.ndarray | None:
+    if stratify is not None and not isinstance(stratify, bool | np.bool_):
+        return pd.factorize(design.per_row(stratify, "stratify")[rows], use_na_sentinel=False)[0]
+    is_class, y = design.response.kind == "factor", design.response.values[rows, -1]
+    if not (is_class if stratify is None else stratify):
+        return None
+    if is_class:
+        return y.astype(np.int64)
+    # Runs of neighbouring values, with equal values together, so that every repeat is drawn afresh.
+    ranked = np.sort(y)
+    return (np.searchsorted(ranked, y) + np.searchsorted(ranked, y, "right") - 1) // (2 * n_folds)
+
+
+def _group_strata(owners: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
+    """Groups are alike if their rows have the same median stratum, and their sizes the same power of two."""
+    sizes = np.bincount(owners)
+    scales = np.frexp(sizes)[1]
+    if strata is None:
+        return scales
+    return 64 * strata[np.lexsort((strata, owners))][np.cumsum(sizes) - sizes + sizes // 2] + scales

@@ -11,11 +11,11 @@ from gputree.data.design import Design
 from gputree.engine.cluster import EngineFor
 from gputree.engine.control import Control
 from gputree.engine.devices import Resources
+from gputree.engine.folds import Folds
 from gputree.engine.progress import Progress
 from gputree.methods import PARAMETERS, Classes, Criterion, fit_criterion, method_name
 from gputree.notices import warn
 from gputree.search.cells import Cells
-from gputree.search.folds import Folds
 from gputree.search.metrics import Guesses, Metric
 
 # A group of cells and a fold: one tree, or one ensemble, to grow.

@@ -10,14 +10,13 @@ from typing import Any
 from gputree import checks
 from gputree.data.design import prepare
 from gputree.engine.cluster import read_devices
-from gputree.engine.folds import check_seed
+from gputree.engine.folds import check_seed, read_folds
 from gputree.engine.growing import MemoryBudgetError
 from gputree.methods import Method, fit_criterion
 from gputree.search.cells import read_cells
 from gputree.search.checkpoint import Checkpoint
 from gputree.search.ensembles import BaggingFamily, BoostingFamily
 from gputree.search.family import Family
-from gputree.search.folds import read_folds
 from gputree.search.metrics import check_scorable, read_metric
 from gputree.search.result import Search
 from gputree.search.running import score_all
@@ -82,7 +81,9 @@ def grid_search(
     design = prepare(formula, data, method=kind.method_name(method), exclude=named(*labels.values()), **given)
     given = deepcopy(given) | {name: column for name, column in labels.items() if isinstance(column, str)}
     check_size = partial(_check_size, cells.count, len(design.rows))
-    folds = read_folds(design, xval, repeats, stratify, groups, seed, check_size)
+    folds = read_folds(
+        design, xval, seed, repeats=repeats, stratify=stratify, groups=groups, check_size=check_size
+    )
     criterion = fit_criterion(method, design, {}, design.weights)
     measure = read_metric(metric, maximize, predict_type, design, criterion)
     check_scorable(measure, design, folds)

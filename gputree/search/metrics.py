@@ -12,10 +12,10 @@ import pandas as pd
 
 from gputree import checks
 from gputree.data.design import Design
+from gputree.engine.folds import Folds
 from gputree.methods import Criterion
 from gputree.methods.criterion import Rows
 from gputree.methods.rates import deviance
-from gputree.search.folds import Folds
 
 # By method, with its default first. "risk" is a tree's own loss, which its criterion computes.
 _METRICS = {

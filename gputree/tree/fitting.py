@@ -11,7 +11,7 @@ from gputree import checks
 from gputree.data.design import Design, check_subset, check_weights, prepare
 from gputree.engine.control import TREE_OPTIONS, read_options
 from gputree.engine.devices import Resources
-from gputree.engine.folds import check_seed, read_folds
+from gputree.engine.folds import check_seed, read_tree_folds
 from gputree.engine.growing import Engine
 from gputree.engine.progress import Progress
 from gputree.engine.validation import Request, fit_all
@@ -159,7 +159,7 @@ def _read_requests(design: Design, method: Any, entries: list[dict[str, Any]]) -
         members = once(read_subset, entry.get("subset"))
         weights = once(read_weights, entry.get("weights"), members)
         criterion = once(read_criterion, weights, members, *chain.from_iterable(parameters.items()))
-        folds = once(read_folds, design, entry["xval"], once(check_seed, entry["seed"]), members)
+        folds = once(read_tree_folds, design, entry["xval"], once(check_seed, entry["seed"]), members)
         return Request(control, criterion, weights, members, folds if criterion.can_score else None)
 
     requests: list[Request] = []

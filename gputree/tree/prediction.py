@@ -8,7 +8,7 @@ import pandas as pd
 
 from gputree import checks
 from gputree.engine import cptable
-from gputree.engine.folds import read_folds
+from gputree.engine.folds import read_tree_folds
 from gputree.engine.growing import Engine
 from gputree.engine.validation import predict_held_out
 from gputree.methods import Classes, Poisson
@@ -81,7 +81,9 @@ def held_out(state: State, cp: Any, xval: Any) -> pd.DataFrame:
     else:
         cuts = np.array([checks.number("cp", each) for each in (cp if np.ndim(cp) else [cp])])
     if xval is not None or request.folds is None:
-        folds = read_folds(design, _DEFAULT_FOLDS if xval is None else xval, training.seed, request.members)
+        folds = read_tree_folds(
+            design, _DEFAULT_FOLDS if xval is None else xval, training.seed, request.members
+        )
         if folds is None:
             raise ValueError("xpred needs at least two rows, and an xval of at least two folds")
         request = replace(request, folds=folds)
