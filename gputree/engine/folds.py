@@ -1,7 +1,7 @@
 """The one reader of `xval`, and the drawing of folds: repeated, stratified or grouped."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -11,23 +11,33 @@ import pandas as pd
 
 from gputree import checks
 from gputree.data.design import Design
+from gputree.engine import splitters
 from gputree_kernels.repeatable import fill_random
+
+_NEVER_HELD_OUT = -1
 
 
 @dataclass(frozen=True, eq=False)
 class Folds:
     """For each repeat, every row's fold numbered from 1, and the label that each number stands for.
 
-    0 marks a row that takes no part. A fold is named by its position among those of all repeats.
+    0 marks a row that takes no part, and -1 one that the repeat never holds out. A fold is named by its
+    position among those of all repeats. It trains on all other rows, unless it has `own_marks`.
     """
 
     numbers: list[np.ndarray]
     labels: list[pd.Index]
+    own_marks: dict[int, np.ndarray] = field(default_factory=dict)
 
     @cached_property
     def places(self) -> list[tuple[int, int]]:
         """Each fold's repeat and number."""
         return [(at, number + 1) for at, own in enumerate(self.labels) for number in range(len(own))]
+
+    @cached_property
+    def are_labels(self) -> bool:
+        """Whether each repeat holds every row out once, and trains on it in all its other folds."""
+        return not self.own_marks and all(own.min() >= 0 for own in self.numbers)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -35,10 +45,16 @@ class Folds:
     def marks(self, fold: int) -> tuple[np.ndarray, int]:
         """The `marks` and `holdout` of the plan that leaves a fold out."""
         repeat, number = self.places[fold]
-        return self.numbers[repeat], number
+        return self.own_marks.get(fold, self.numbers[repeat]), number
 
     def held_out(self, fold: int) -> np.ndarray:
+        """A mask of the rows that a fold scores. Its opposite is not always `training`."""
         return np.equal(*self.marks(fold))
+
+    def training(self, fold: int) -> np.ndarray:
+        """A mask of the rows that a fold's model is fitted to."""
+        marks, holdout = self.marks(fold)
+        return (marks != 0) & (marks != holdout)
 
     def names(self) -> pd.MultiIndex:
         pairs = [(repeat + 1, label) for repeat, own in enumerate(self.labels) for label in own]
@@ -48,9 +64,13 @@ class Folds:
         repeat, number = self.places[fold]
         return f"fold {self.labels[repeat][number - 1]} of repeat {repeat + 1}"
 
-    def frame(self, index: pd.Index) -> pd.DataFrame:
+    def as_xval(self, design: Design) -> pd.DataFrame | list[tuple[np.ndarray, np.ndarray]]:
+        """Labels, rows x repeats; or, where labels cannot say it, (train, test) positions in the input."""
+        if not self.are_labels:
+            rows = design.rows
+            return [(rows[self.training(fold)], rows[self.held_out(fold)]) for fold in range(len(self))]
         columns = {at + 1: self.labels[at].array[own - 1] for at, own in enumerate(self.numbers)}
-        return pd.DataFrame(columns, index).rename_axis(columns="repeat")
+        return pd.DataFrame(columns, design.index).rename_axis(columns="repeat")
 
 
 def read_folds(
@@ -62,16 +82,24 @@ def read_folds(
     repeats: Any = None,
     stratify: Any = None,
     groups: Any = None,
-    check_size: Callable[[int, int], None] = lambda n_repeats, n_folds: None,
+    check_size: Callable[[int, int], None] = lambda n_arrays, n_folds: None,
 ) -> Folds:
     """The folds that `xval` asks for, among the rows in the mask `members`.
 
+    `xval` is a number, labels, a splitter or (train, test) pairs.
     Classes are stratified unless `stratify` says otherwise. Without `repeats`, labels must be one column.
-    `check_size` sees the numbers of repeats and of folds in all before they are drawn.
+    `check_size` sees how many arrays of marks, and how many folds, are about to be kept.
     """
     repeats = None if repeats is None else checks.whole("repeats", repeats, 1)
     rows = slice(None) if members is None else members
-    owners = None if groups is None else _owners(design.per_row(groups, "groups")[rows])
+    groups = None if groups is None else design.per_row(groups, "groups")[rows]
+    owners = None if groups is None else _owners(groups)
+    if splitters.gives_pairs(xval):
+        if repeats not in (None, 1):
+            raise ValueError(f"repeats is {repeats}, but xval gives its own folds: use a repeated splitter")
+        members = np.ones(len(design.rows), bool) if members is None else members
+        pairs = splitters.read_pairs(design, xval, members, groups)
+        return _from_pairs(pairs, members, owners, check_size)
     if _is_count(xval):
         n_folds = checks.whole("xval", xval, 2)
         n_units = len(design.rows[rows]) if owners is None else int(owners.max()) + 1
@@ -101,7 +129,12 @@ def read_tree_folds(design: Design, xval: Any, seed: int, members: np.ndarray | 
     n_rows = len(design.rows) if members is None else np.count_nonzero(members)
     if xval is None or (_is_count(xval) and min(checks.whole("xval", xval, 0), n_rows) < 2):
         return None
-    return read_folds(design, xval, seed, members=members, stratify=False).numbers[0]
+    folds = read_folds(design, xval, seed, members=members, stratify=False)
+    if len(folds.numbers) > 1 or not folds.are_labels:
+        raise ValueError(
+            "xerror needs folds that hold out each row once and train on the rest: use grid_search"
+        )
+    return folds.numbers[0]
 
 
 def check_seed(seed: Any) -> int:
@@ -163,10 +196,36 @@ def _owners(groups: np.ndarray) -> np.ndarray:
     return codes
 
 
+def _from_pairs(
+    pairs: Iterable[tuple[np.ndarray, np.ndarray]],
+    members: np.ndarray,
+    owners: np.ndarray | None,
+    check_size: Callable[[int, int], None],
+) -> Folds:
+    """From masks (train, test). A fold that holds a row out again begins the next repeat."""
+    numbers: list[np.ndarray] = []
+    sizes: list[int] = []
+    own_marks: dict[int, np.ndarray] = {}
+    for fold, (train, test) in enumerate(pairs):
+        if owners is not None and np.isin(owners[test[members]], owners[train[members]], kind="table").any():
+            raise ValueError(f"fold {fold + 1} of xval has rows of one of the groups in both train and test")
+        if not numbers or (numbers[-1][test] > 0).any():
+            numbers.append(members * np.int32(_NEVER_HELD_OUT))
+            sizes.append(0)
+        sizes[-1] += 1
+        numbers[-1][test] = sizes[-1]
+        if not np.array_equal(train | test, members):
+            own_marks[fold] = test * np.int32(sizes[-1]) + train * np.int32(_NEVER_HELD_OUT)
+        check_size(len(numbers) + len(own_marks), fold + 1)
+    return Folds(numbers, [pd.RangeIndex(1, size + 1) for size in sizes], own_marks)
+
+
 def _label_columns(xval: Any, repeats: int | None) -> list[Any]:
     if isinstance(xval, pd.DataFrame):
         columns = [column for _, column in xval.items()]
     elif isinstance(xval, list | tuple) and np.ndim(xval[:1]) == 2:
+        if len(xval) == 2 and (len(xval[0]) > 2 or len(xval[0]) != len(xval[1])):
+            raise ValueError("xval looks like one (train, test) pair: put it in a list")
         columns = [list(column) for column in zip(*xval, strict=True)]
     else:
         columns = list(np.asarray(xval).T) if len(getattr(xval, "shape", ())) == 2 else [xval]
@@ -178,7 +237,10 @@ def _label_columns(xval: Any, repeats: int | None) -> list[Any]:
 
 
 def _firsts(codes: np.ndarray) -> np.ndarray:
-    return np.unique(codes, return_index=True)[1]
+    """Where each of some consecutive codes first occurs."""
+    firsts = np.full(codes.max() + 1, len(codes))
+    np.minimum.at(firsts, codes, np.arange(len(codes)))
+    return firsts[codes.min() :]
 
 
 def _strata(design: Design, rows: np.ndarray | slice, stratify: Any, n_folds: int) -> np.ndarray | None:

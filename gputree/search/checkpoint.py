@@ -103,6 +103,7 @@ def _fingerprints(family: Family) -> dict[str, str]:
     design, cells, metric, method = family.design, family.cells, family.metric, family.method
     response, names = design.response, sorted(cells.values)
     columns = [[own.name, own.kind, own.levels] for own in design.schema.variables]
+    own_marks = family.folds.own_marks
     extras = [response.offset, design.weights]
     data = [columns, response.kind, response.declared, design.schema.classes, [own is None for own in extras]]
     options = {
@@ -115,7 +116,7 @@ def _fingerprints(family: Family) -> dict[str, str]:
     }
     return {
         "data": _digest(data, [*design.x, *response.values.T, *(own for own in extras if own is not None)]),
-        "folds": _digest(None, family.folds.numbers),
+        "folds": _digest(list(own_marks) or None, [*family.folds.numbers, *own_marks.values()]),
         "options": _digest(options, [cells.codes[name] for name in names]),
     }
 

@@ -63,7 +63,8 @@ def grid_search(
 
     grid: a list of values for each option, or a list of such dicts. Other keywords are fixed options.
     model: "rpart", "boosting" or "bagging".
-    xval, repeats: a number of folds, drawn `repeats` times from `seed`; or labels, rows x repeats.
+    xval, repeats: a number of folds, drawn `repeats` times from `seed`; labels, rows x repeats; a splitter,
+        such as scikit-learn's `TimeSeriesSplit`; or (train, test) pairs of row positions.
     stratify: True, False, or labels to balance across folds. By default a class response is.
     groups: labels; the rows of a group stay in one fold.
     metric: "error", "mse", "deviance", "mae", "logloss", "auc", "risk" or a function (truth, predicted).
@@ -84,6 +85,8 @@ def grid_search(
     folds = read_folds(
         design, xval, seed, repeats=repeats, stratify=stratify, groups=groups, check_size=check_size
     )
+    if kind is not TreeFamily and folds.own_marks:
+        raise ValueError("a grid of ensembles needs folds that train on every row that they do not hold out")
     criterion = fit_criterion(method, design, {}, design.weights)
     measure = read_metric(metric, maximize, predict_type, design, criterion)
     check_scorable(measure, design, folds)
@@ -108,8 +111,8 @@ def _check_names(kind: type[Family], grid: Any, fixed: Mapping[str, Any]) -> Non
             raise TypeError(f"{name} does not apply to a grid, whose folds choose the rows; vary mfinal")
 
 
-def _check_size(n_cells: int, n_rows: int, n_repeats: int, n_folds: int) -> None:
-    needed = (_BYTES_PER_SCORE * n_cells + _BYTES_PER_FOLD) * n_folds + 4 * n_rows * n_repeats
+def _check_size(n_cells: int, n_rows: int, n_arrays: int, n_folds: int) -> None:
+    needed = (_BYTES_PER_SCORE * n_cells + _BYTES_PER_FOLD) * n_folds + 4 * n_rows * n_arrays
     if needed > _ALWAYS_AVAILABLE and needed > (free := CpuBackend(1).free_bytes()):
         raise MemoryBudgetError(
             f"scoring {n_cells:,} cells on {n_folds:,} folds needs {needed:,} bytes, "

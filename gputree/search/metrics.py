@@ -147,6 +147,12 @@ def check_scorable(metric: Metric, design: Design, folds: Folds) -> None:
         rows = scored_rows(design, folds, fold)
         if not len(rows):
             raise ValueError(f"the weights are all zero in {folds.describe(fold)}; give fewer or other folds")
+        if (
+            not folds.are_labels
+            and design.weights is not None
+            and not design.weights[folds.training(fold)].any()
+        ):
+            raise ValueError(f"the weights are all zero in the training rows of {folds.describe(fold)}")
         if is_area and not np.ptp(design.response.values[rows]):
             raise ValueError(
                 f"auc needs two classes in every fold, but {folds.describe(fold)} has one; "

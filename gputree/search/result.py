@@ -25,7 +25,7 @@ class Search:
         self._family, self._resources, self._scores, self._leaves = family, resources, scores, leaves
         with np.errstate(invalid="ignore", over="ignore"):  # an infinite score has no spread
             self._means = scores.mean(axis=1)
-            self._errors = scores.std(axis=1, ddof=1) / np.sqrt(scores.shape[1])
+            self._errors = scores.std(axis=1) / np.sqrt(scores.shape[1] - 1)  # 0 / 0 for one fold
 
     @property
     def metric(self) -> str:
@@ -43,9 +43,12 @@ class Search:
         return pd.DataFrame(self._scores, columns=self._family.folds.names()).rename_axis("cell")
 
     @cached_property
-    def folds(self) -> pd.DataFrame:
-        """Each row's fold in each repeat. It can be passed back as `xval`."""
-        return self._family.folds.frame(self._family.design.index)
+    def folds(self) -> Any:
+        """Each row's fold in each repeat, or (train, test) pairs where labels cannot describe the folds.
+
+        Either can be passed back as `xval`.
+        """
+        return self._family.folds.as_xval(self._family.design)
 
     def best_cell(self, rule: str = "1se") -> int:
         """The row of `table` with the fewest leaves within one SE of the best mean; or, by "min", at it."""
@@ -76,6 +79,7 @@ class Search:
         """Out-of-fold predictions, rows x repeats, for a row of `table`, its options, or a rule.
 
         With `type="prob"` each repeat has a column per class. The cell's folds are grown again.
+        A row that a repeat never holds out has a missing value.
         """
         family, design = self._family, self._family.design
         on_probabilities = wants_probabilities("type", type, design)
@@ -86,12 +90,14 @@ class Search:
         cell = checks.whole("cell", cell, 0, family.cells.count - 1)
         repeats = pd.RangeIndex(1, len(family.folds.numbers) + 1, name="repeat")
         classes = design.schema.classes
-        values = np.empty((len(design.rows), len(repeats), len(classes) if on_probabilities else 1))
+        values = np.full((len(design.rows), len(repeats), len(classes) if on_probabilities else 1), np.nan)
         for fold, guesses in enumerate(family.predict(cell, on_probabilities, self._resources)):
             own = guesses.probabilities if on_probabilities else guesses.values[:, None]
             values[family.folds.held_out(fold), family.folds.places[fold][0]] = own
         if not on_probabilities:
-            return pd.DataFrame(as_labels(design, values[:, :, 0]), design.index, repeats)
+            gaps = np.isnan(values[:, :, 0])
+            labels = as_labels(design, np.where(gaps, 0, values[:, :, 0]))
+            return pd.DataFrame(labels, design.index, repeats).mask(gaps)
         columns = pd.MultiIndex.from_product([repeats, classes], names=["repeat", "class"])
         return pd.DataFrame(values.reshape(len(values), -1), design.index, columns)
 

@@ -89,7 +89,7 @@ class TreeFamily(Family):
 
         @cache
         def fitted(kind: int, fold: int) -> Criterion:
-            design, members = self.design, ~self.folds.held_out(fold)
+            design, members = self.design, self.folds.training(fold)
             criterion = fit_criterion(self.method, design, self.parameters[kind], design.weights, members)
             return shared.setdefault(json.dumps(criterion.state()), criterion)
 
@@ -179,7 +179,8 @@ class TreeFamily(Family):
         )
 
     def refit(self, cell: int, resources: Resources) -> Tree:
-        entry = self.cells.options(cell) | {"xval": self.folds.numbers[0], "seed": self.seed}
+        xval = self.folds.numbers[0] if self.folds.are_labels else 0
+        entry = self.cells.options(cell) | {"xval": xval, "seed": self.seed}
         return fit_tree(self.design, self.method, entry, resources)
 
 
