@@ -15,7 +15,6 @@ from numpy.testing import assert_array_equal
 
 from gputree.data.design import prepare
 from gputree.data.schema import Variable
-from gputree.notices import GputreeWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 NAN = np.nan
@@ -197,12 +196,3 @@ print([each.kind for each in prepare("y ~ .", table).schema.variables])
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert result.stdout.strip() == "['numeric', 'boolean', 'date']"
-
-
-def test_misleading_text_warns_once():
-    table = pd.DataFrame({"y": range(40), "id": [f"r{i}" for i in range(40)], "x": [*range(39), "?"]})
-    for formula, message in ("y ~ id", "'id'.*identifier"), ("y ~ x", r"'x' looks like numbers.*'\?'"):
-        with pytest.warns(GputreeWarning, match=message) as caught:
-            prepare(formula, table)
-        assert len(caught) == 1
-    prepare("y ~ factor(id) + zip", table.assign(zip=[f"0{i % 10}" for i in range(40)]))

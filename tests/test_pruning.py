@@ -152,4 +152,4 @@ def test_a_root_stays_a_root(y):
         assert list(tree.predict()) == [y] * 30
     assert list(fit.weakest_links()["nsplit"]) == [0]
     assert fit.xpred().to_numpy().tolist() == [[y]] * 30
-    assert fit.rules().to_numpy().tolist() == [[1, y, 30, "True"]]
+    assert fit.rules().to_numpy().tolist() == [[1, y, 30, "True", *[1.0] * len(fit.classes)]]

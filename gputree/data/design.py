@@ -1,6 +1,6 @@
 """Turn a formula and a table, or X and y, into the arrays that trees are grown from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,10 +8,17 @@ import numpy as np
 import pandas as pd
 
 from gputree.data import matrix
-from gputree.data.columns import DESCRIPTIONS, LABELLED, Column, library, read_column, to_host
+from gputree.data.columns import DESCRIPTIONS, LABELLED, Column, Label, library, read_column, to_host
 from gputree.data.expressions import evaluate
-from gputree.data.formula import Expression, Term, column, parse_formula
-from gputree.data.levels import training_levels, warn_if_misread
+from gputree.data.formula import Term, named_terms, parse_formula
+from gputree.data.levels import training_levels
+from gputree.data.predictors import (
+    as_before,
+    choose_terms,
+    identifier_places,
+    read_predictors,
+    report_identifiers,
+)
 from gputree.data.response import (
     METHODS,
     Part,
@@ -24,9 +31,10 @@ from gputree.data.response import (
     response_values,
     total_offset,
 )
-from gputree.data.schema import Schema, Variable
+from gputree.data.schema import Schema
+from gputree.data.screening import is_plain_text, refuse_stray_words
 from gputree.data.tables import Table, as_table, check_order, check_vector, row_name
-from gputree.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS, MAX_MAGNITUDE
+from gputree.limits import MAX_CLASSES, MAX_MAGNITUDE
 
 __all__ = ["Design", "Response", "check_subset", "check_weights", "choose_terms", "prepare"]
 
@@ -122,8 +130,12 @@ def prepare(
     weights: Any = None,
     subset: Any = None,
     exclude: Sequence[str] = (),
+    like: Schema | None = None,
 ) -> Design:
-    """Read and check the training data. Columns named by the last three options are left out of `.`."""
+    """Read and check the training data. `.` leaves out the columns that weights, subset and exclude name.
+
+    `like` is the schema of a model whose own table is being read again, and settles the predictors.
+    """
     if method is not None and method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     formula = parse_formula(formula_or_x) if isinstance(formula_or_x, str) else None
@@ -133,10 +145,13 @@ def prepare(
     if not table.n_rows:
         raise ValueError("the data has no rows")
     column_kinds: dict[str, str] = {}
+    storage: dict[str, str] = {}
 
     def read(name: str) -> Column:
         found = table.column(name)
         column_kinds[name] = _column_kind(found)
+        if found.storage:
+            storage[name] = found.storage
         return found
 
     target = formula.response if formula else None
@@ -149,15 +164,25 @@ def prepare(
     reserved = [name for name in (weights, subset, *exclude) if isinstance(name, str)]
     if not formula and not table.bare:  # y may have been taken from X
         reserved += [part.name for part in parts if _is_column(part, table)]
-    terms, offset_terms = choose_terms(
-        formula.terms if formula else [Term(True, None)], target, table, reserved
-    )
+    written = formula.terms if formula else [Term(True, None)]
+    terms, offset_terms = choose_terms(written, target, table, reserved)
     if offset_terms and kind == "factor":
         raise ValueError(f"offset({offset_terms[0].text}) is not allowed with a class response")
     offsets = [Part(term.name, evaluate(term, read)) for term in offset_terms]
 
     rows, n_chosen = _choose_rows(table, subset, parts + offsets)
-    x, variables = _predictors(terms, read, rows, table.n_rows)
+    if like is None:
+        named = {term.text for term in named_terms(written)}
+        x, variables, identifiers = read_predictors(terms, read, rows, table.n_rows, named)
+        report_identifiers(list(identifiers.values()), any_left=bool(variables))
+    else:
+        terms = tuple(term for term in terms if term.name not in like.left_out)
+        x, variables, identifiers = read_predictors(terms, read, rows, table.n_rows, None)
+        variables = tuple(map(as_before, variables, like.variables)) + variables[len(like.variables) :]
+    left_out = identifier_places(identifiers, terms, offset_terms) if like is None else like.left_out
+    terms = tuple(term for term in terms if term.name not in identifiers)
+    for name in left_out:
+        column_kinds.pop(name, None)
     if (kept := matrix.drop_empty_rows(x)) is not None:
         rows = kept.nonzero()[0] if rows is None else rows[kept]
         if not len(rows):
@@ -166,11 +191,20 @@ def prepare(
     if rows is not None:
         parts, offsets = ([Part(name, each.take(rows)) for name, each in some] for some in (parts, offsets))
 
+    originals: Mapping[Label, Any] = {}
     if kind == "factor":
+        if (
+            like is None
+            and method is None
+            and is_plain_text(parts[0].column)
+            and (not target or target.operation == "column")
+        ):
+            refuse_stray_words(parts[0].column, response_name, 'give method="class"')
         given = parts[0].column.values
         require(np.isfinite(given), given, f"the response {response_name!r}", "finite", index)
         classes = training_levels(parts[0].column, response_name, MAX_CLASSES, "classes")
         response, labels = Response(kind, classes.floats()[:, None], None, classes.declared), classes.levels
+        originals = classes.originals if like is None else like.class_originals
     else:
         values = response_values(kind, parts, index, censored, rates)
         if rates and not values[:, -1].any():
@@ -182,7 +216,7 @@ def prepare(
     text = formula_or_x.strip() if formula else f"{response_name} ~ ."
     schema = Schema(
         variables, text, response_name, kind, labels, column_kinds, terms, target, offset_terms,
-        len(parts), censored, rates, response.declared, table.bare,
+        len(parts), censored, rates, response.declared, table.bare, originals, storage, left_out,
     )  # fmt: skip
     rows = np.arange(table.n_rows) if rows is None else rows
     return Design(schema, x, response, weights, rows, table.n_rows, n_chosen - len(rows), index, table)
@@ -203,47 +237,6 @@ def _column_kind(found: Column) -> str:
     return "boolean" if types == {bool} else "number" if types and types <= {int, float} else "text"
 
 
-def choose_terms(
-    terms: list[Term], response: Expression | None, table: Table, reserved: list[str]
-) -> tuple[tuple[Expression, ...], tuple[Expression, ...]]:
-    """The predictors in formula order, and the offsets."""
-    for name in reserved:
-        table.locate(name)
-    taken = {*reserved, *(response.columns if response else ())}
-
-    def expand(terms: list[Term]) -> dict[str, Expression]:
-        chosen: dict[str, Expression] = {}
-        for added, item in terms:
-            if item is None:
-                found = {term.text: term for term in (column(n) for n in table.names if n not in taken)}
-            elif isinstance(item, list):
-                found = expand(item)
-            else:
-                for name in item.columns:
-                    table.locate(name)
-                found = {item.text: item}
-            if added:
-                chosen.update(found)
-            else:
-                for text in found:
-                    chosen.pop(text, None)
-        return chosen
-
-    chosen = expand(terms)
-    if response and response.text in chosen:
-        raise ValueError(f"the response {response.name!r} cannot also be a predictor")
-    predictors: dict[str, Expression] = {}
-    for term in chosen.values():
-        if term.operation != "offset" and predictors.setdefault(term.name, term) is not term:
-            raise ValueError(f"two predictors are named {term.name!r}")
-    if not predictors:
-        raise ValueError("there are no predictors: a tree needs at least one column to split on")
-    if len(predictors) > MAX_COLUMNS:
-        raise ValueError(f"there are {len(predictors):,} predictors; the limit is {MAX_COLUMNS:,}")
-    offsets = tuple(term.arguments[0] for term in chosen.values() if term.operation == "offset")
-    return tuple(predictors.values()), offsets
-
-
 def _choose_rows(table: Table, subset: Any, required: list[Part]) -> tuple[np.ndarray | None, int]:
     """The rows of the subset that have all `required` values (None for every row), and the subset's size."""
     chosen = np.ones(table.n_rows, bool) if subset is None else check_subset(table.per_row(subset, "subset"))
@@ -254,23 +247,3 @@ def _choose_rows(table: Table, subset: Any, required: list[Part]) -> tuple[np.nd
         if not n_left:
             raise ValueError(f"no rows are left after dropping those where {name!r} is missing")
     return None if n_left == table.n_rows else chosen.nonzero()[0], n_chosen
-
-
-def _predictors(
-    terms: tuple[Expression, ...], read: Callable[[str], Column], rows: np.ndarray | None, n_input: int
-) -> tuple[np.ndarray, tuple[Variable, ...]]:
-    x = np.empty((len(terms), n_input if rows is None else len(rows)))
-    variables = []
-
-    def compute(term: Expression) -> np.ndarray:
-        found = evaluate(term, read)
-        if labelled := found.kind in LABELLED:
-            found = training_levels(found.take(rows), term.name, MAX_LEVELS)
-            if term.operation == "column" and not found.declared:
-                warn_if_misread(found, term.name)
-        kind = "numeric" if found.kind == "missing" else found.kind
-        variables.append(Variable(term.name, kind, found.levels, found.zoned))
-        return found.floats() if labelled else found.values
-
-    matrix.fill(x, enumerate(map(compute, terms)), rows)
-    return x, tuple(variables)

@@ -73,6 +73,15 @@ def column(name: str) -> Expression:
     return Expression("column", name if plain else _quote(name, "`"), (name,))
 
 
+def named_terms(terms: list[Term]) -> Iterator[Expression]:
+    """The expressions that a formula writes out, whether it adds or removes them."""
+    for _, item in terms:
+        if isinstance(item, list):
+            yield from named_terms(item)
+        elif item is not None:
+            yield item
+
+
 @lru_cache(maxsize=64)
 def parse_formula(text: str) -> Formula:
     tokens = _tokenize(text)

@@ -3,16 +3,24 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gputree.data.columns import LABELLED, Column, Label, format_date, format_duration, spelling, to_label
+from gputree.data.columns import (
+    LABELLED,
+    Column,
+    Label,
+    find_originals,
+    format_date,
+    format_duration,
+    spelling,
+    to_label,
+)
 from gputree.notices import warn
 
-_looks_numeric = re.compile(r"\s*[-+]?(?:\d[\d,]*(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?\s*").fullmatch
+looks_numeric = re.compile(r"\s*[-+]?(?:\d[\d,]*(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?\s*").fullmatch
 
 
 def as_factor(column: Column, name: str = "", limit: int | None = None, noun: str = "levels") -> Column:
@@ -37,7 +45,12 @@ def as_factor(column: Column, name: str = "", limit: int | None = None, noun: st
         "boolean": bool,
     }
     levels = tuple(map(labellers.get(column.kind, to_label), uniques[order].tolist()))
-    return Column("factor", np.append(np.argsort(order), -1)[codes], levels, presorted=True)
+    factor = Column("factor", np.append(np.argsort(order), -1)[codes], levels, presorted=True)
+    if column.source is None:
+        return factor._replace(originals=find_originals(levels, uniques[order].tolist()))
+    examples = np.empty(len(levels) + 1, np.intp)  # a row at each level, and last a missing one
+    examples[factor.values] = np.arange(len(codes))
+    return factor._replace(originals=find_originals(levels, column.source[examples[:-1]]))
 
 
 def drop_unused(column: Column) -> Column:
@@ -65,7 +78,9 @@ def _check_count(count: int, name: str, limit: int | None, noun: str) -> None:
 def _select(column: Column, order: list[int]) -> Column:
     recode = np.full(len(column.levels) + 1, -1)
     recode[order] = np.arange(len(order))
-    return column._replace(values=recode[column.values], levels=tuple(column.levels[code] for code in order))
+    levels = tuple(column.levels[code] for code in order)
+    originals = {label: column.originals[label] for label in levels if label in column.originals}
+    return column._replace(values=recode[column.values], levels=levels, originals=originals)
 
 
 def find_labels(labels: tuple[Label, ...], levels: tuple[Label, ...]) -> list[int]:
@@ -96,7 +111,7 @@ def match_levels(column: Column, levels: tuple[Label, ...], name: str) -> tuple[
 
 
 def _is_words(labels: tuple[Label, ...]) -> bool:
-    return all(isinstance(label, str) and not _looks_numeric(label) for label in labels)
+    return all(isinstance(label, str) and not looks_numeric(label) for label in labels)
 
 
 def encode_levels(column: Column, levels: tuple[Label, ...], name: str) -> np.ndarray:
@@ -114,22 +129,3 @@ def encode_levels(column: Column, levels: tuple[Label, ...], name: str) -> np.nd
         )
         codes[unseen] = np.nan
     return codes
-
-
-def warn_if_misread(column: Column, name: str) -> None:
-    """Flag text that would ruin a tree silently: numbers with stray words, or row identifiers."""
-    levels = column.levels
-    if len(levels) < 6:
-        return
-    counts = np.bincount(column.values[column.values >= 0], minlength=len(levels))
-    words = list(islice((code for code, level in enumerate(levels) if not _looks_numeric(str(level))), 6))
-    if 0 < len(words) <= min(5, len(levels) // 5) and 2 * counts[words].sum() < counts.sum():
-        warn(
-            f"column {name!r} looks like numbers, but is treated as unordered labels because it also holds "
-            f"{', '.join(repr(levels[code]) for code in words)}; make those missing and convert it to numbers"
-        )
-    elif len(levels) >= 20 and len(levels) >= 0.9 * counts.sum():
-        warn(
-            f"column {name!r} has {len(levels):,} different labels in {counts.sum():,} rows. If it is "
-            "a row identifier, a tree will memorise it: leave it out, or convert it to numbers or dates"
-        )

@@ -1,17 +1,19 @@
 """What a model remembers of its training table, and the encoding of new tables to match."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gputree.data import matrix
+from gputree.data import matrix, originals
 from gputree.data.columns import (
     DESCRIPTIONS,
     LABELLED,
+    STORAGES,
     Column,
     Label,
     format_date,
@@ -38,6 +40,7 @@ class Variable:
     kind: str
     levels: tuple[Label, ...] = ()
     zoned: bool = False  # dates that had a time zone
+    originals: Mapping[Label, Any] = field(default_factory=dict, compare=False)  # as in a Column
 
     def format_cut(self, cut: float) -> str | None:
         """A cut on a date or a duration as text; None for a plain number."""
@@ -71,7 +74,7 @@ class Schema:
     formula: str
     response_name: str
     response_kind: str
-    classes: tuple[Label, ...]
+    class_labels: tuple[Label, ...]
     column_kinds: dict[str, str]
     terms: tuple[Expression, ...]  # one per variable
     response_term: Expression | None  # None for a model fitted as (X, y)
@@ -81,6 +84,22 @@ class Schema:
     rates: bool = False  # the response counts events
     declared: bool = False
     positional: bool = False  # fitted on an array without column names
+    class_originals: Mapping[Label, Any] = field(default_factory=dict)
+    storage: Mapping[str, str] = field(default_factory=dict, compare=False)  # by column, as in a Column
+    left_out: Mapping[str, int] = field(default_factory=dict)  # each identifier's place in input_columns
+
+    @cached_property
+    def classes(self) -> tuple[Any, ...]:
+        """The classes as the response held them."""
+        return tuple(self.class_originals.get(label, label) for label in self.class_labels)
+
+    @cached_property
+    def input_columns(self) -> list[str]:
+        """The predictors' columns, with the identifiers that `.` left out back in their places."""
+        names = list(self.predictor_columns)
+        for name in sorted(self.left_out, key=self.left_out.__getitem__):
+            names.insert(self.left_out[name], name)
+        return names
 
     @cached_property
     def predictor_columns(self) -> list[str]:
@@ -115,7 +134,7 @@ class Schema:
         if len(parts) != self.response_width:
             raise ValueError(f"y has {len(parts)} column(s), but had {self.response_width} in training")
         if self.response_kind == "factor":
-            values = match_levels(parts[0].column, self.classes, parts[0].name)[0][:, None]
+            values = match_levels(parts[0].column, self.class_labels, parts[0].name)[0][:, None]
         else:
             values = response_values(self.response_kind, parts, index, self.censored, self.rates)
         offsets = [Part(term.name, evaluate(term, read)) for term in self.offsets]
@@ -127,17 +146,19 @@ class Schema:
             is_column = len(names) == 1 and names[0] not in data.index
             data = data if is_column else data.to_frame().T
         table = as_table(data)
-        if table.bare and len(table.names) == 1 < len(names) == table.n_rows and not is_vector(data[0]):
+        widths = len(names), len(self.input_columns)
+        is_one_vector = table.bare and len(table.names) == 1 < len(names)
+        if is_one_vector and table.n_rows in widths and not is_vector(data[0]):
             table = as_table([list(table.fetch(0))])  # a vector with a value per predictor is one row
         if table.bare or (self.positional and not any(name in table.positions for name in names)):
             if table.n_rows == 0 and len(table.names) == 1:
                 table = as_table(np.empty((0, len(names))))
-            if len(table.names) != len(names):
+            if len(table.names) not in widths:
                 raise ValueError(
                     f"the data has {len(table.names)} column(s) to match by position, but the model reads "
                     f"{len(names)}: {', '.join(names[:10])}{', ...' * (len(names) > 10)}"
                 )
-            table.rename(names)
+            table.rename(names if len(table.names) == len(names) else self.input_columns)
         return table
 
     def _view(self, table: Table) -> np.ndarray | None:
@@ -154,12 +175,21 @@ class Schema:
     def to_json(self) -> dict[str, Any]:
         return {
             "variables": [
-                {"term": term.text, "kind": each.kind, "levels": list(each.levels), "zoned": each.zoned}
+                {
+                    "term": term.text,
+                    "kind": each.kind,
+                    "levels": list(each.levels),
+                    "zoned": each.zoned,
+                    "originals": _save_originals(each.levels, each.originals),
+                }
                 for each, term in zip(self.variables, self.terms, strict=True)
             ],
             "response_term": None if self.response_term is None else self.response_term.text,
             "offsets": [term.text for term in self.offsets],
-            "classes": list(self.classes),
+            "classes": list(self.class_labels),
+            "class_originals": _save_originals(self.class_labels, self.class_originals),
+            "storage": dict(self.storage),
+            "left_out": dict(self.left_out),
             "column_kinds": dict(self.column_kinds),
             **{name: getattr(self, name) for name in _PLAIN_FIELDS},
         }
@@ -167,18 +197,23 @@ class Schema:
     @classmethod
     def from_json(cls, saved: Any) -> "Schema":
         """The inverse of `to_json`, for untrusted input: any damage is a ValueError."""
+        saved = _from_version_1(saved)
         _check_fields(saved, _FIELDS, "schema")
         _check(0 < len(saved["variables"]) <= MAX_COLUMNS, "variables")
         variables, terms = zip(*map(_load_variable, saved["variables"]), strict=True)
         _check(len({variable.name for variable in variables}) == len(variables), "variables")
         _check(all(type(text) is str for text in saved["offsets"]), "offsets")
         text = saved["response_term"]
+        labels = _load_labels(saved["classes"], MAX_CLASSES, "classes")
         schema = cls(
             variables=variables,
             terms=terms,
             response_term=None if text is None else parse_expression(text, response=True),
             offsets=tuple(map(parse_expression, saved["offsets"])),
-            classes=_load_labels(saved["classes"], MAX_CLASSES, "classes"),
+            class_labels=labels,
+            class_originals=_load_originals(saved["class_originals"], labels),
+            storage=dict(saved["storage"]),
+            left_out=dict(saved["left_out"]),
             column_kinds=dict(saved["column_kinds"]),
             **{name: saved[name] for name in _PLAIN_FIELDS},
         )
@@ -199,6 +234,11 @@ class Schema:
             terms.append(response)
         _check({name for term in terms for name in term.columns} == set(self.column_kinds), "column_kinds")
         _check(all(each in _COLUMN_KINDS for each in self.column_kinds.values()), "column_kinds")
+        _check(len(set(self.classes)) == len(self.classes), "class_originals")
+        _check(all(each in STORAGES for each in self.storage.values()), "storage")
+        width = len(self.predictor_columns) + len(self.left_out)
+        _check(width <= MAX_COLUMNS and not self.left_out.keys() & self.column_kinds.keys(), "left_out")
+        _check(all(type(at) is int and 0 <= at < width for at in self.left_out.values()), "left_out")
 
 
 _PLAIN_FIELDS: dict[str, tuple[type, ...]] = {
@@ -207,8 +247,22 @@ _PLAIN_FIELDS: dict[str, tuple[type, ...]] = {
 }  # fmt: skip
 _FIELDS = _PLAIN_FIELDS | {
     "variables": (list,), "response_term": (str, type(None)), "offsets": (list,), "classes": (list,),
-    "column_kinds": (dict,),
+    "column_kinds": (dict,), "class_originals": (list,), "storage": (dict,), "left_out": (dict,),
 }  # fmt: skip
+_VARIABLE_FIELDS: dict[str, tuple[type, ...]] = {
+    "term": (str,), "kind": (str,), "levels": (list,), "zoned": (bool,), "originals": (list,),
+}  # fmt: skip
+
+
+def _from_version_1(saved: Any) -> Any:
+    """A schema of a version 1 file with the fields that came later, all empty. Any other as it is."""
+    later: dict[str, Any] = {"class_originals": [], "storage": {}, "left_out": {}}
+    if type(saved) is not dict or later.keys() & saved.keys() or type(saved.get("variables")) is not list:
+        return saved
+    variables: list[Any] = [
+        {"originals": []} | each if type(each) is dict else each for each in saved["variables"]
+    ]
+    return saved | later | {"variables": variables}
 
 
 def _check(holds: bool, field: str) -> None:
@@ -230,9 +284,24 @@ def _load_labels(labels: list[Any], limit: int, field: str) -> tuple[Label, ...]
     return tuple(labels)
 
 
+def _save_originals(labels: tuple[Label, ...], values: Mapping[Label, Any]) -> list[Any]:
+    """An entry per label, or none at all if every label is its own value."""
+    if not values:
+        return []
+    return [originals.to_json(values[label]) if label in values else None for label in labels]
+
+
+def _load_originals(saved: list[Any], labels: tuple[Label, ...]) -> dict[Label, Any]:
+    _check(len(saved) in (0, len(labels)), "originals")
+    entries = zip(labels, saved, strict=False)
+    return {label: originals.from_json(entry) for label, entry in entries if entry is not None}
+
+
 def _load_variable(saved: Any) -> tuple[Variable, Expression]:
-    _check_fields(saved, {"term": (str,), "kind": (str,), "levels": (list,), "zoned": (bool,)}, "variables")
+    _check_fields(saved, _VARIABLE_FIELDS, "variables")
     kind, term = saved["kind"], parse_expression(saved["term"])
     _check(kind in _VARIABLE_KINDS and (kind == "date" or not saved["zoned"]), "kind")
     levels = _load_labels(saved["levels"], MAX_LEVELS if kind in LABELLED else 0, "levels")
-    return Variable(term.name, kind, levels, saved["zoned"]), term
+    return Variable(
+        term.name, kind, levels, saved["zoned"], _load_originals(saved["originals"], levels)
+    ), term
