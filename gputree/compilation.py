@@ -1,6 +1,7 @@
 """Telling the user, once, that a pause is Numba compiling gputree's code."""
 
 import sys
+from functools import cache
 from typing import Any
 
 from numba.core import event
@@ -17,7 +18,9 @@ class _Announcer(event.Listener):
     _said = False
 
     def on_start(self, started: Any) -> None:
-        module = started.data["dispatcher"].py_func.__module__ or ""
+        self.announce(started.data["dispatcher"].py_func.__module__ or "")
+
+    def announce(self, module: str) -> None:
         if module.startswith("gputree_kernels.") and not self._said and (self.always or is_interactive()):
             self._said = True
             print(f"note: {NOTE}", file=sys.stderr, flush=True)
@@ -28,3 +31,18 @@ class _Announcer(event.Listener):
 
 announcer = _Announcer()
 event.register("numba:compile", announcer)
+
+
+@cache
+def announce_kernels() -> None:
+    """numba-cuda keeps listeners of its own, and tells them of each pass of its compiler."""
+    from numba.cuda.core import event
+
+    class KernelAnnouncer(event.Listener):
+        def on_start(self, started: Any) -> None:
+            announcer.announce(started.data["module"] or "")
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    event.register("numba-cuda:run_pass", KernelAnnouncer())

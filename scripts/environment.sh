@@ -3,13 +3,20 @@
 root=$(cd "$(dirname "$0")/.." && pwd)
 venv=$root/.venv
 
-# The CUDA extra that suits the NVIDIA driver, or $1 if there is none.
+# The CUDA extra that suits the NVIDIA driver and cards, or $1 if there is no driver for CUDA 12 or later.
+# gputree/engine/driver.py makes the same choice.
 cuda_extra() {
-    case $(nvidia-smi 2>/dev/null) in
-        *"CUDA Version: 12."*) echo cuda12 ;;
-        *"CUDA Version: 1"[3-9].*) echo cuda13 ;;
-        *) echo "$1" ;;
-    esac
+    local version oldest
+    version=$(nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA (UMD )?Version *: *([0-9]+).*/\2/p' | head -n 1)
+    oldest=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null |
+        sed -nE 's/^ *([0-9]+)\.([0-9]).*/\1\2/p' | sort -n | head -n 1)
+    if [ "${version:-0}" -lt 12 ]; then
+        echo "$1"
+    elif [ "$version" -eq 12 ] || [ "${oldest:-75}" -lt 75 ]; then
+        echo cuda12 # CUDA 13 cannot compile for compute capabilities below 7.5
+    else
+        echo cuda13
+    fi
 }
 
 is_set_up() {
