@@ -28,6 +28,7 @@ def main():
     class Simulated(backend.CudaBackend):
         tile_size, warps_per_block, least_blocks = 8, 1, 1
         empty, write, download = CpuBackend.empty, CpuBackend.write, CpuBackend.download
+        free_bytes, release = CpuBackend.free_bytes, CpuBackend.release
 
         def upload(self, array):
             return array.flatten()

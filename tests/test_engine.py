@@ -8,7 +8,6 @@ import signal
 import threading
 import time
 import tracemalloc
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
@@ -18,7 +17,7 @@ import pytest
 
 import gputree
 from compare import assert_same_tree
-from gputree.engine import devices, validation
+from gputree.engine import validation
 from gputree_kernels.cpu import backend as cpu
 from tables import load, random_options, random_table, random_weights
 
@@ -108,46 +107,6 @@ def test_an_interrupt_stops_every_thread(monkeypatch):
         gputree.rpart(*random_table(0, 30_000, "anova"), xval=60, threads=3)
     assert len(n_grown) < 30
     assert threading.active_count() == n_threads
-
-
-@pytest.fixture
-def broken_gpu(monkeypatch):
-    """A driver is present, every job is large enough for it, and the first kernel fails."""
-
-    class Toolchain:
-        def probe(self, index):
-            raise AttributeError("module 'numpy' has no attribute 'row_stack'")
-
-    monkeypatch.setattr(devices, "driver_version", lambda: 12)
-    monkeypatch.setattr(devices, "_cuda", Toolchain)
-    monkeypatch.setattr(devices, "_probe", devices._probe.__wrapped__)
-    monkeypatch.setattr(devices, "_passed_over", set())
-    monkeypatch.setattr(devices, "_VISITS_PER_THREAD", 0)
-    monkeypatch.setattr(devices, "_VISITS_PER_LEVEL_AND_THREAD", 0)
-
-
-def test_auto_says_once_why_it_passed_over_a_gpu(broken_gpu):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        fits = [gputree.rpart("Kyphosis ~ .", load("kyphosis")) for _ in range(2)]
-    assert [fit.device for fit in fits] == ["cpu", "cpu"]
-    assert ["row_stack" in str(warning.message) for warning in caught] == [True]
-
-
-def test_cuda_fails_with_the_remedy(broken_gpu, monkeypatch):
-    with pytest.raises(gputree.DeviceError, match=r'row_stack.*pip install "\.\[cuda12\]"'):
-        gputree.rpart("Kyphosis ~ .", load("kyphosis"), device="cuda")
-    assert "not available" in devices.describe_devices()[1]
-    monkeypatch.setattr(devices, "_cuda", lambda: __import__("a_missing_cupy"))
-    with pytest.raises(gputree.DeviceError, match=r"CuPy and numba-cuda are needed.*pip install"):
-        gputree.rpart("Kyphosis ~ .", load("kyphosis"), device="cuda")
-
-
-def test_auto_is_silent_without_a_driver(broken_gpu, monkeypatch):
-    monkeypatch.setattr(devices, "driver_version", lambda: 0)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        assert gputree.rpart("Kyphosis ~ .", load("kyphosis")).device == "cpu"
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,18 @@
 """Lay columns out as one matrix of variables by rows, at the speed of a copy or with no copy at all."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
+from gputree.data.columns import library
+
 # Columns that interleave in memory are copied in runs of rows, so that each cache line is fetched once.
 _RUN = 4096
+
+
+def on_gpu(array: Any) -> bool:
+    return library(array) == "cupy"
 
 
 def fill(x: np.ndarray, columns: Iterable[tuple[int, np.ndarray]], rows: np.ndarray | None = None) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from gputree.data.design import Design
 from gputree.engine import budget
 from gputree.engine.control import Control
 from gputree.engine.custom_search import CustomSearch
-from gputree.engine.devices import DeviceError, Resources, choose_backend
+from gputree.engine.devices import DeviceError, MemoryBudgetError, Resources, choose_backend, release, trying
 from gputree.engine.plans import Plan, pack
 from gputree.engine.progress import Progress
 from gputree.methods import Criterion, Custom
@@ -22,12 +22,8 @@ from gputree_kernels.records import VARIABLE
 from gputree_kernels.workspace import Shape
 
 _SHARE_OF_FREE = 0.8
-_ALWAYS_AVAILABLE = 2**27  # bytes that a job may take without asking how many are free
+_ALWAYS_AVAILABLE = 2**27  # bytes that a job on the CPU may take without asking how many are free
 _BYTES_PER_VALUE = 12  # of the table: the value, and its entry in the sorted order
-
-
-class MemoryBudgetError(MemoryError, ValueError):
-    """Not even one tree fits in the memory that the call may use."""
 
 
 def typical_depth(control: Control, n_rows: int) -> float:
@@ -66,6 +62,26 @@ class Engine:
             depth = typical_depth(control, design.x.shape[1])
             self.backend = choose_backend(resources, design.x.size * depth * n_trees, depth * n_rounds)
 
+    def __del__(self) -> None:
+        if "backend" in vars(self):
+            self._leave_device()
+
+    def _leave_device(self) -> None:
+        vars(self).pop("table", None)
+        release(self.backend)
+
+    def attempt(self, work: Callable[[], Result]) -> Result:
+        """`work()`, with the device active.
+
+        If "auto" chose a GPU and it fails, the engine moves to the CPU for good, and calls `work` again.
+        """
+        with trying(self.backend, self.resources):
+            return work()
+        if self.backend.name != "cpu":  # another call may have moved it
+            self._leave_device()
+            self.backend = CpuBackend(self.backend.threads)
+        return work()
+
     @cached_property
     def table(self) -> Table:
         """Call inside `backend.active()`."""
@@ -86,22 +102,25 @@ class Engine:
         `finish` gets unpruned trees and the positions of their plans. It may run on any thread, and
         must copy what it keeps.
         """
-        results: list[Result] = []
-        with self.backend.active():
-            for some in budget.split(len(plans), self._pool_bytes(plans), self.resources.memory):
+        finished: dict[range, Result] = {}
 
-                def finish_part(trees: Trees, part: range, first: int = some.start) -> Result:
-                    result = finish(trees, range(first + part.start, first + part.stop))
-                    if progress:
-                        progress.advance(len(part))
-                    return result
+        def grow_rest(some: range) -> None:
+            # A GPU finishes parts in order, so the CPU can go on from where it failed.
+            rest = range(max(some.start, next(reversed(finished), some[:0]).stop), some.stop)
 
-                batch = self.pack(plans[some.start : some.stop])
-                shape, most_trees = self.measure(batch)
-                results += self.backend.grow(
-                    self.table, self.backend.load(batch), shape, most_trees, finish_part
-                )
-        return results
+            def finish_part(trees: Trees, part: range) -> None:
+                positions = rest[part.start : part.stop]
+                finished[positions] = finish(trees, positions)
+                if progress:
+                    progress.advance(len(part))
+
+            batch = self.pack(plans[rest.start : rest.stop])
+            shape, most_trees = self.measure(batch)
+            self.backend.grow(self.table, self.backend.load(batch), shape, most_trees, finish_part)
+
+        for some in budget.split(len(plans), self._pool_bytes(plans), self.resources.memory):
+            self.attempt(partial(grow_rest, some))
+        return [finished[part] for part in sorted(finished, key=lambda part: part.start)]
 
     def pack(self, plans: Sequence[Plan]) -> Batch:
         return pack(plans, self.design.response, len(self._n_levels))
@@ -110,8 +129,7 @@ class Engine:
         """How many of `n_trees` such trees the budget holds at once, if the caller keeps more for each."""
         batch = self.pack(typical)
         batch = replace(batch, trees=np.resize(batch.trees, n_trees))
-        with self.backend.active():
-            return self.measure(batch, extra_per_row * len(self.design.rows))[1]
+        return self.attempt(lambda: self.measure(batch, extra_per_row * len(self.design.rows))[1])
 
     def measure(self, batch: Batch, extra_per_tree: int = 0) -> tuple[Shape, int]:
         """The shape of a batch's workspace, and how many of its trees the budget holds at once."""
@@ -120,21 +138,21 @@ class Engine:
         shared, least, most = self.backend.needs(shape)
         shared += _BYTES_PER_VALUE * x.size + batch.pool_bytes
         least, most = least + extra_per_tree, most + extra_per_tree
-        if memory is not None:
-            room, needed = memory, shared + most
-        elif shared + most * len(batch.trees) <= _ALWAYS_AVAILABLE:
-            return shape, len(batch.trees)
-        else:  # few trees come near the most, so only a hopeless job is refused
-            held = _BYTES_PER_VALUE * x.size if "table" in vars(self) else 0
-            room, needed = _SHARE_OF_FREE * self.backend.free_bytes() + held, shared + least
-        if room < needed:
-            limit = (
-                f"only {room:,.0f} are free on {self.backend.name}"
-                if memory is None
-                else f"memory is {room:,.0f}"
-            )
-            raise MemoryBudgetError(f"one tree on this table needs {needed:,} bytes, but {limit}")
+        refusal = "one tree on this table needs {:,} bytes, but {}"
+        if memory is not None and memory < shared + most:
+            raise MemoryBudgetError(refusal.format(shared + most, f"memory is {memory:,.0f}"))
+        room = memory or shared + most * len(batch.trees)
+        if self.backend.name != "cpu" or (memory is None and room > _ALWAYS_AVAILABLE):
+            free = _SHARE_OF_FREE * self.backend.free_bytes() + self._held_bytes()
+            if free < shared + least:  # few trees come near the most, so only a hopeless job is refused
+                limit = f"only {free:,.0f} are free on {self.backend.name}"
+                raise MemoryBudgetError(refusal.format(shared + least, limit))
+            room = min(room, free)
         return shape, max(int(room - shared) // most, 1)
+
+    def _held_bytes(self) -> int:
+        """How much of the table is on the device already."""
+        return _BYTES_PER_VALUE * self.design.x.size if "table" in vars(self) else 0
 
     def _pool_bytes(self, plans: Sequence[Plan]) -> np.ndarray:
         """For each plan, the size of the weights, marks and responses that the one before it lacks."""

@@ -33,6 +33,9 @@ class Backend(ABC):
     @abstractmethod
     def free_bytes(self) -> int: ...
 
+    def release(self) -> None:  # noqa: B027
+        """Give the memory of arrays that are gone back to other programs."""
+
     @abstractmethod
     def empty(self, length: int, dtype: Any) -> Array:
         """A flat array. On a GPU, records are kept as bytes."""

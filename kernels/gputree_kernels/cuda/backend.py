@@ -17,8 +17,13 @@ from . import passes
 from .levels import CudaWorkspace, scratch_shape, words_per_tile
 from .warp import WARP, select_device
 
-_VALUES_PER_SORT = 2**24
-_SORT_BYTES_PER_VALUE = 32  # CuPy's result, its copy of the keys, and their segment numbers
+# CuPy's result, its copy of the keys and their segment numbers, and the merge sort's copy of all three.
+_SORT_BYTES_PER_VALUE = 48
+_LEAST_PER_SORT = 2**18
+_MOST_PER_SORT = 2**24
+# A display's watchdog ends a kernel after about two seconds. These bound one thread's work, and a launch's.
+_TREES_PER_LAUNCH = 256
+_DESCENTS_PER_LAUNCH = 2**25
 
 
 class CudaBackend(Backend):
@@ -33,12 +38,19 @@ class CudaBackend(Backend):
 
     @contextmanager
     def active(self) -> Iterator[None]:
+        # CuPy follows the context that Numba selects. Leaving `cupy.cuda.Device` would make one on GPU 0.
         # Numba launches on the default stream, whatever CuPy's current one is.
-        with cupy.cuda.Device(self.index), select_device(self.index), cupy.cuda.Stream.null:
+        with select_device(self.index), cupy.cuda.Stream.null:
             yield
 
     def free_bytes(self) -> int:
-        return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+        pool = cupy.get_default_memory_pool()
+        free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+        return min(free, max(pool.get_limit() - pool.used_bytes(), 0)) if pool.get_limit() else free
+
+    def release(self) -> None:
+        with self.active():
+            cupy.get_default_memory_pool().free_all_blocks()
 
     def empty(self, length: int, dtype: Any) -> Array:
         dtype = np.dtype(dtype)
@@ -50,8 +62,11 @@ class CudaBackend(Backend):
 
     def upload(self, array: Array) -> Array:
         if not isinstance(array, np.ndarray):
-            return array
-        return cupy.asarray(array.ravel().view(np.uint8) if array.dtype.fields else array.ravel())
+            return cupy.asarray(array).ravel()
+        there = self.empty(array.size, array.dtype)
+        if array.size:
+            self.write(there, array)  # `cupy.asarray` would go through a pinned copy, and keep it
+        return there
 
     def write(self, target: Array, array: np.ndarray) -> None:
         target.view(np.uint8)[: array.nbytes].set(array.ravel().view(np.uint8))
@@ -77,11 +92,11 @@ class CudaBackend(Backend):
     def running_total(self, words: Array, totals: Array) -> None:
         cupy.cumsum(words, out=totals)
 
-    def presort(self, x: np.ndarray, variables: np.ndarray) -> Table:
+    def presort(self, x: Array, variables: np.ndarray) -> Table:
         n_variables, n_rows = x.shape
         values, order = self.upload(x), self.empty(x.size, np.int32)
         n_gaps, n_values = cupy.zeros(n_variables, np.int64), cupy.zeros(n_variables, np.int64)
-        for columns in stretches(n_variables, max(_VALUES_PER_SORT // n_rows, 1)):
+        for columns in stretches(n_variables, _columns_per_sort(n_variables, n_rows)):
             cells = slice(columns.start * n_rows, columns.stop * n_rows)
             sorting = passes.Sorting(
                 n_rows=n_rows,
@@ -93,6 +108,7 @@ class CudaBackend(Backend):
                 n_values=n_values[columns.start :],
             )
             self._launch_lines(passes.flag_entries, len(columns), n_rows, self.publish(sorting))
+            del sorting  # before the next sort takes its memory
         has_gaps = bool(self.download(n_gaps, n_variables, np.int64).any())
         return Table(n_rows, variables, values, order, n_gaps, n_values, has_gaps)
 
@@ -101,9 +117,7 @@ class CudaBackend(Backend):
 
     def needs(self, shape: Shape) -> tuple[int, int, int]:
         n_warps, width = scratch_shape(self, shape)
-        sorting = _SORT_BYTES_PER_VALUE * min(
-            shape.n_rows * shape.n_variables, max(_VALUES_PER_SORT, shape.n_rows)
-        )
+        sorting = _SORT_BYTES_PER_VALUE * shape.n_rows * _columns_per_sort(shape.n_variables, shape.n_rows)
         least, most = shape.bytes_per_tree(self.n_lists)
         per_tile, n_tiles = 8 + 8 * sum(words_per_tile(shape).values()), shape.n_rows // self.tile_size + 2
         most += 2 * per_tile * (n_tiles + 3 * shape.most_nodes()[0])
@@ -130,12 +144,22 @@ class CudaBackend(Backend):
         return results
 
     def descend(self, descent: Descent) -> None:
-        self.launch(passes.descend_rows, -(-descent.n_rows // WARP), self.publish(descent))
+        address = self.publish(descent)
+        for trees in stretches(descent.n_trees, _TREES_PER_LAUNCH):
+            for rows in stretches(descent.n_rows, _DESCENTS_PER_LAUNCH // len(trees)):
+                bounds = rows.start, rows.stop, trees.start, trees.stop
+                self.launch(passes.descend_rows, -(-len(rows) // WARP), address, *bounds)
 
     def for_rows(
         self, rule: RowPass, block: Block, n_lines: int, n_rows: int, scatters: bool = False
     ) -> None:
         self._launch_lines(passes.kernel_for(rule), n_lines, n_rows, self.publish(block), n_lines, n_rows)
+
+
+def _columns_per_sort(n_variables: int, n_rows: int) -> int:
+    """A sixth of a large table, so that sorting takes no more memory than one tree's lists will."""
+    n_values = min(max(n_variables * n_rows // 6, _LEAST_PER_SORT), _MOST_PER_SORT)
+    return min(max(n_values // n_rows, 1), n_variables)
 
 
 def count_devices() -> int:

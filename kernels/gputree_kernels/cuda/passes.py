@@ -58,13 +58,13 @@ def flag_entries(address: int, size: int) -> None:
 
 
 @kernel
-def descend_rows(address: int) -> None:
-    """A thread takes a row through all trees, so that its votes add up in their order."""
-    descent, index = open_descent(address), thread_index()
-    if index >= descent.n_rows:
+def descend_rows(address: int, first_row: int, stop_row: int, first_tree: int, stop_tree: int) -> None:
+    """A thread takes a row through the trees in turn, so that its votes add up in their order."""
+    descent, index = open_descent(address), first_row + thread_index()
+    if index >= stop_row:
         return
     nodes, start = descent.nodes, row_start(descent, index)
-    for tree in range(descent.n_trees):
+    for tree in range(first_tree, stop_tree):
         node, above = root_for(descent, tree, index), -1
         while node != above and nodes[node].left >= 0:
             above = node
