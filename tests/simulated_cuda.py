@@ -46,6 +46,11 @@ def main():
             launched.add(kernel)
             super().launch(kernel, *arguments)
 
+    def boosted_weights(device):
+        formula, table = random_table(5, 20, "class", n_numeric=2, n_factors=0, n_booleans=0)
+        return gputree.boosting(formula, table, device=device, mfinal=2, maxdepth=1, minsplit=4).weights
+
+    on_cpu = boosted_weights("cpu")  # while the rules can still be compiled
     for module in (boosting, partition, passes, rows, search):
         for name in vars(module):
             if name.startswith("open_"):
@@ -60,10 +65,7 @@ def main():
         fits = [gputree.rpart(formula, table, device=device, **options) for device in ("cuda", "cpu")]
         assert len(fits[0].frame) > 3
         assert_same_tree(*fits)
-    formula, table = random_table(5, 20, "class", n_numeric=2, n_factors=0, n_booleans=0)
-    options = {"mfinal": 2, "maxdepth": 1, "minsplit": 4}
-    models = [gputree.boosting(formula, table, device=device, **options) for device in ("cuda", "cpu")]
-    np.testing.assert_array_equal(models[0].weights, models[1].weights)
+    np.testing.assert_array_equal(boosted_weights("cuda"), on_cpu)
     assert launched == set(warp.KERNELS)
     print("equal")
 
