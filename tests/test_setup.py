@@ -38,9 +38,7 @@ def script_chooses(folder, banner, cards, status=0):
 
 
 @pytest.mark.parametrize(("banner", "version", "cards", "extra"), MACHINES)
-def test_the_script_suits_the_driver_and_the_oldest_card(
-    tmp_path, banner, version, cards, extra
-):
+def test_the_script_suits_the_driver_and_the_oldest_card(tmp_path, banner, version, cards, extra):
     assert script_chooses(tmp_path, banner.format(version), cards) == extra
 
 
