@@ -122,6 +122,7 @@ def test_a_changed_function_is_refused(tmp_path):
             xval=2,
             checkpoint=tmp_path,
             metric=lambda y, guess: np.mean(abs(y - guess) ** power),
+            maximize=False,
         )
 
     assert_same(search(1), search(1))
@@ -167,6 +168,6 @@ def test_version_1_still_resumes(tmp_path, grown):
     """The kept checkpoint has three of this search's four parts. Never write it again."""
     call = ("Kyphosis ~ .", load("kyphosis"), GRID)
     folder = shutil.copytree(DATA / "checkpoint-v1", tmp_path / "kept")
-    resumed = grid_search(*call, xval=2, prior=[0.6, 0.4], checkpoint=folder)
+    resumed = grid_search(*call, xval=2, prior=[0.6, 0.4], metric="error", checkpoint=folder)
     assert len(grown) == 1
-    assert_same(resumed, grid_search(*call, xval=2, prior=[0.6, 0.4]))
+    assert_same(resumed, grid_search(*call, xval=2, prior=[0.6, 0.4], metric="error"))

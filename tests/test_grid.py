@@ -35,6 +35,11 @@ def by_hand(metric, fit, test, weights, ensemble=False):
     predicted = np.asarray(fit.predict(test))
     if metric == "error":
         return np.average(predicted != np.asarray(test["y"]), weights=weights)
+    if metric == "risk":
+        truth, guess = test["y"].cat.codes.to_numpy(), test["y"].cat.categories.get_indexer(predicted)
+        criterion = (fit.trees[0] if ensemble else fit)._state.criterion
+        costs = truth != guess if criterion.losses is None else criterion.losses[truth, guess]
+        return np.average(criterion.ratios[truth] * costs, weights=weights)
     if "events" in test:
         truth = test["events"].to_numpy()
         predicted = predicted * exposures(fit.trees[0] if ensemble else fit, test)
@@ -219,6 +224,7 @@ def test_a_function_runs_once_for_each_different_tree():
         {"cp": [0, 2, 3], "maxdepth": [29, 30]},
         xval=2,
         metric=lambda *pair: calls.append(pair) or 0,
+        maximize=False,
     )
     assert len(calls) == 4
 

@@ -59,7 +59,9 @@ def test_misplaced_options_are_explained(grid, options, message):
 
 
 def test_arrays_without_dimensions_are_numbers():
-    search = gputree.grid_search("y ~ .", noisy(60), {"maxdepth": np.array(2)}, metric=lambda *_: np.array(3))
+    search = gputree.grid_search(
+        "y ~ .", noisy(60), {"maxdepth": np.array(2)}, metric=lambda *_: np.array(3), maximize=False
+    )
     assert search.best() == {"maxdepth": 2}
     assert search.table["mean"].tolist() == [3]
 

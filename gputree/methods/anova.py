@@ -6,7 +6,6 @@ import numpy as np
 
 from gputree.data.design import Design, Response
 from gputree.methods.criterion import Criterion, Rows
-from gputree_kernels.inputs import Trees
 from gputree_kernels.records import ANOVA
 
 
@@ -21,5 +20,5 @@ class Anova(Criterion):
     def observe(self, response: Response) -> np.ndarray:
         return response.values.T if response.offset is None else response.values.T - response.offset
 
-    def loss(self, observed: np.ndarray, rows: Rows, trees: Trees, nodes: np.ndarray) -> np.ndarray:
-        return np.square(observed[0][rows] - trees.nodes["value"][nodes])
+    def loss_of(self, observed: np.ndarray, rows: Rows, predicted: np.ndarray) -> np.ndarray:
+        return np.square(observed[0][rows] - predicted)

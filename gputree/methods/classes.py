@@ -10,7 +10,6 @@ from gputree import checks
 from gputree.data.design import Design, Response
 from gputree.limits import MAX_MAGNITUDE
 from gputree.methods.criterion import Criterion, Rows, Search
-from gputree_kernels.inputs import Trees
 from gputree_kernels.records import CLASS, ENTROPY, SQUARES, TWO_CLASS_ENTROPY
 
 SPLITS = ("gini", "information")
@@ -82,11 +81,10 @@ class Classes(Criterion):
     def observe(self, response: Response) -> np.ndarray:
         return response.values.T
 
-    def loss(self, observed: np.ndarray, rows: Rows, trees: Trees, nodes: np.ndarray) -> np.ndarray:
-        truth, predicted = observed[0][rows].astype(np.intp), trees.nodes["value"][nodes]
-        if self.losses is None:
-            return self.ratios[truth] * (truth != predicted)
-        return self.ratios[truth] * self.losses[truth, predicted.astype(np.intp)]
+    def loss_of(self, observed: np.ndarray, rows: Rows, predicted: np.ndarray) -> np.ndarray:
+        truth = observed[0][rows].astype(np.intp)
+        costs = truth != predicted if self.losses is None else self.losses[truth, predicted.astype(np.intp)]
+        return np.where(truth < 0, 1.0, self.ratios[truth] * costs)  # a class that training never saw
 
     def probabilities(self, totals: np.ndarray) -> np.ndarray:
         """From the class weights of nodes, node x class."""

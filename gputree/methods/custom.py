@@ -75,8 +75,11 @@ class Custom(Criterion):
             checks.number("the deviance from the method's evaluate()", float(risk)), 0.0
         )
 
-    def loss(self, observed: np.ndarray, rows: Rows, trees: Trees, nodes: np.ndarray) -> np.ndarray:
-        return self.label_loss(as_given(observed, rows), as_given(trees.totals.T, nodes))
+    def loss_of(self, observed: np.ndarray, rows: Rows, predicted: np.ndarray) -> np.ndarray:
+        return self.label_loss(as_given(observed, rows), predicted)
+
+    def predicted(self, trees: Trees) -> np.ndarray:
+        return trees.totals[:, 0] if self.n_totals == 1 else trees.totals
 
     def label_loss(self, y: np.ndarray, labels: np.ndarray) -> np.ndarray:
         if not self.can_score:

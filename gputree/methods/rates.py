@@ -7,7 +7,6 @@ import numpy as np
 from gputree import checks
 from gputree.data.design import Design, Response
 from gputree.methods.criterion import Criterion, Rows, Search
-from gputree_kernels.inputs import Trees
 from gputree_kernels.records import ENTROPY, RATE
 from gputree_kernels.repeatable import logarithms
 
@@ -49,8 +48,8 @@ class Poisson(Criterion):
             logarithms(observed[0] / observed[1], observed[2])
         return observed
 
-    def loss(self, observed: np.ndarray, rows: Rows, trees: Trees, nodes: np.ndarray) -> np.ndarray:
-        counts, expected = observed[0][rows], trees.nodes["value"][nodes] * observed[1][rows]
+    def loss_of(self, observed: np.ndarray, rows: Rows, predicted: np.ndarray) -> np.ndarray:
+        counts, expected = observed[0][rows], predicted * observed[1][rows]
         if self.xval_loss == "sqrt":
             return np.square(np.sqrt(counts) - np.sqrt(expected))
         return deviance(counts, expected)

@@ -27,6 +27,17 @@ class Cells:
     fixed: dict[str, Any]
     count: int
 
+    @property
+    def varied(self) -> set[str]:
+        """The options in which cells differ."""
+        return {name for name, values in self.values.items() if len(values) > 1}
+
+    @property
+    def common(self) -> dict[str, Any]:
+        """The options that are the same for all cells, as keywords or in the grid."""
+        varied = self.varied
+        return {name: value for name, value in self.options(0).items() if name not in varied}
+
     def own_options(self, cell: int) -> dict[str, Any]:
         chosen = {name: values[self.codes[name][cell]] for name, values in self.values.items()}
         return {name: value for name, value in chosen.items() if value is not None}

@@ -14,12 +14,16 @@ from gputree.engine.devices import Resources
 from gputree.engine.folds import Folds
 from gputree.engine.progress import Progress
 from gputree.methods import PARAMETERS, Classes, Criterion, fit_criterion, method_name
+from gputree.metrics import Metric, Predictions, Truth
+from gputree.metrics.named import Area
 from gputree.notices import warn
 from gputree.search.cells import Cells
-from gputree.search.metrics import Guesses, Metric
+from gputree.search.metrics import scored_rows
 
 # A group of cells and a fold: one tree, or one ensemble, to grow.
 Run = tuple[int, int]
+# The options that say what a wrong class costs.
+STAKES = frozenset({"prior", "loss"})
 
 
 class Scored(NamedTuple):
@@ -61,6 +65,40 @@ class Family(ABC):
             fit_criterion(self.method, self.design, sets[-1], self.design.weights)
         return sets, kinds
 
+    def truth(self, fold: int, criterion: Criterion, observed: np.ndarray | None = None) -> Truth:
+        """What a fold's predictions are scored against, given the criterion of the model that made them."""
+        design = self.design
+        if self.metric.is_risk and self.cells.varied & STAKES:  # one scale for all cells
+            stakes = {name: value for name, value in self.cells.common.items() if name in STAKES}
+            criterion = fit_criterion(self.method, design, stakes, design.weights, self.folds.training(fold))
+        observed = criterion.observe(design.response) if observed is None else observed
+        return Truth(
+            criterion, design.response, observed, scored_rows(design, self.folds, fold), design.weights
+        )
+
+    def check_scorable(self) -> None:
+        """Refuse cells that the metric cannot compare, and folds on which it has no value."""
+        design, folds, is_area = self.design, self.folds, isinstance(self.metric, Area)
+        if self.metric.is_risk and not self.cells.common.keys() & STAKES:
+            for name in sorted(self.cells.varied & {*STAKES, "xval_loss"}):
+                raise ValueError(
+                    f"metric 'risk' depends on {name}, so it cannot compare the values of {name}"
+                )
+        for fold in range(len(folds) if is_area or design.weights is not None else 0):
+            rows, name = scored_rows(design, folds, fold), folds.describe(fold)
+            if not len(rows):
+                raise ValueError(f"the weights are all zero in {name}; give fewer or other folds")
+            if is_area and not np.ptp(design.response.values[rows]):
+                raise ValueError(
+                    f"auc needs two classes in every fold, but {name} has one; give fewer or other folds"
+                )
+        if design.weights is not None and not folds.are_labels:
+            for fold in range(len(folds)):
+                if not design.weights[folds.training(fold)].any():
+                    raise ValueError(
+                        f"the weights are all zero in the training rows of {folds.describe(fold)}"
+                    )
+
     def warn_if_inexact(self) -> None:
         """Told from the levels, before anything is grown, so that a resumed search says it too."""
         if not isinstance(self.criterion, Classes) or len(self.criterion.searched) < 3:
@@ -89,7 +127,7 @@ class Family(ABC):
         """Grow and score some runs. Progress counts trees."""
 
     @abstractmethod
-    def predict(self, cell: int, on_probabilities: bool, resources: Resources) -> list[Guesses]:
+    def predict(self, cell: int, on_probabilities: bool, resources: Resources) -> list[Predictions]:
         """For each fold, a cell's predictions for all of its rows."""
 
     @abstractmethod

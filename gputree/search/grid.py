@@ -13,11 +13,11 @@ from gputree.engine.cluster import read_devices
 from gputree.engine.folds import check_seed, read_folds
 from gputree.engine.growing import MemoryBudgetError
 from gputree.methods import Method, fit_criterion
+from gputree.metrics import read_metric
 from gputree.search.cells import read_cells
 from gputree.search.checkpoint import Checkpoint
 from gputree.search.ensembles import BaggingFamily, BoostingFamily
-from gputree.search.family import Family
-from gputree.search.metrics import check_scorable, read_metric
+from gputree.search.family import STAKES, Family
 from gputree.search.result import Search
 from gputree.search.running import score_all
 from gputree.search.trees import TreeFamily
@@ -67,7 +67,8 @@ def grid_search(
         such as scikit-learn's `TimeSeriesSplit`; or (train, test) pairs of row positions.
     stratify: True, False, or labels to balance across folds. By default a class response is.
     groups: labels; the rows of a group stay in one fold.
-    metric: "error", "mse", "deviance", "mae", "logloss", "auc", "risk" or a function (truth, predicted).
+    metric: "error", "mse", "deviance", "mae", "logloss", "brier", "auc", "risk", a function (truth,
+        predicted), or a scikit-learn scorer. By default the method's own, or "risk" under a loss or prior.
     maximize, predict_type: for a function, whether higher is better, and "prob" to get probabilities.
     checkpoint: a folder that keeps finished parts, so that the same call resumes.
     client, device: a Dask client whose workers share the work, or a list of this machine's GPUs.
@@ -88,10 +89,12 @@ def grid_search(
     if kind is not TreeFamily and folds.own_marks:
         raise ValueError("a grid of ensembles needs folds that train on every row that they do not hold out")
     criterion = fit_criterion(method, design, {}, design.weights)
-    measure = read_metric(metric, maximize, predict_type, design, criterion)
-    check_scorable(measure, design, folds)
+    if metric is None and cells.common.keys() & STAKES and kind is TreeFamily:
+        metric = "risk"
+    measure = read_metric(metric, design, criterion, maximize=maximize, predict_type=predict_type)
     # A copy of a design lets go of the caller's table.
     family = kind(copy(design), method, criterion, cells, folds, measure, seed, given)
+    family.check_scorable()
     saved = None if checkpoint is None else Checkpoint(checkpoint, family)
     family.warn_if_inexact()
     scores, leaves = score_all(family, places, client, saved)

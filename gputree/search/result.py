@@ -10,8 +10,8 @@ import pandas as pd
 
 from gputree import checks
 from gputree.engine.devices import Resources
+from gputree.metrics.base import as_labels, wants_probabilities
 from gputree.search.family import Family
-from gputree.search.metrics import as_labels, wants_probabilities
 from gputree_kernels.rules.arithmetic import TOLERANCE
 
 _RULES = ("1se", "min")
@@ -82,7 +82,7 @@ class Search:
         A row that a repeat never holds out has a missing value.
         """
         family, design = self._family, self._family.design
-        on_probabilities = wants_probabilities("type", type, design)
+        on_probabilities = wants_probabilities("type", type, design.schema)
         if isinstance(cell, str):
             cell = self.best_cell(cell)
         elif isinstance(cell, Mapping):
@@ -91,12 +91,12 @@ class Search:
         repeats = pd.RangeIndex(1, len(family.folds.numbers) + 1, name="repeat")
         classes = design.schema.classes
         values = np.full((len(design.rows), len(repeats), len(classes) if on_probabilities else 1), np.nan)
-        for fold, guesses in enumerate(family.predict(cell, on_probabilities, self._resources)):
-            own = guesses.probabilities if on_probabilities else guesses.values[:, None]
-            values[family.folds.held_out(fold), family.folds.places[fold][0]] = own
+        for fold, predictions in enumerate(family.predict(cell, on_probabilities, self._resources)):
+            own: Any = predictions.probabilities if on_probabilities else predictions.values[:, None]
+            values[family.folds.held_out(fold), family.folds.places[fold][0]] = own[predictions.picks]
         if not on_probabilities:
             gaps = np.isnan(values[:, :, 0])
-            labels = as_labels(design, np.where(gaps, 0, values[:, :, 0]))
+            labels = as_labels(design.schema, np.where(gaps, 0, values[:, :, 0]))
             return pd.DataFrame(labels, design.index, repeats).mask(gaps)
         columns = pd.MultiIndex.from_product([repeats, classes], names=["repeat", "class"])
         return pd.DataFrame(values.reshape(len(values), -1), design.index, columns)

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +21,9 @@ from gputree.engine.growing import Engine
 from gputree.engine.plans import Plan
 from gputree.engine.progress import Progress
 from gputree.methods import Classes, Criterion, fit_criterion
+from gputree.metrics import Predictions, Truth
+from gputree.metrics.named import MeanLoss
 from gputree.search.family import Family, Run, Scored
-from gputree.search.metrics import Guesses, scored_rows
 from gputree.tree.fitting import fit_tree
 from gputree.tree.model import Tree
 from gputree_kernels.heldout import score_controls
@@ -34,25 +35,12 @@ _SHARING = {"cp", "minsplit", "minbucket", "maxdepth", "maxcompete"}
 _STEPS_PER_CALL = 2**22
 
 
-class _HeldOut(NamedTuple):
-    """A fold's criterion, the whole response as that sees it, and the rows to score."""
-
-    criterion: Criterion
-    observed: np.ndarray
-    rows: np.ndarray
-
-
 class TreeFamily(Family):
     name = "rpart"
     options = TREE_OPTIONS
 
     def __post_init__(self) -> None:
         cells, variables = self.cells, self.design.schema.variables
-        if self.metric.is_risk:
-            for name in cells.values.keys() & {"prior", "loss", "xval_loss"}:
-                raise ValueError(
-                    f"metric 'risk' depends on {name}, so it cannot compare the values of {name}"
-                )
 
         def read(name: str, *fields: str) -> np.ndarray:
             def read_value(value: Any) -> list[int]:
@@ -101,30 +89,26 @@ class TreeFamily(Family):
     def score(self, progress: Progress | None, engine_for: EngineFor, runs: Sequence[Run]) -> Scored:
         plans = self._plans([(self.controls[group], self.groups[group][0], fold) for group, fold in runs])
         engine = engine_for(plans[0].control, plans[0].criterion, len(self.groups) * len(self.folds))
-        rows = {fold: scored_rows(self.design, self.folds, fold) for fold in {fold for _, fold in runs}}
-        response, first = self.design.response, plans[0].criterion
-        common = None if first.own_response else first.observe(response)
+        first = plans[0].criterion
+        common = None if first.own_response else first.observe(self.design.response)
 
         def score_tree(tree: Trees, at: int, threads: int) -> np.ndarray:
             (group, fold), criterion = runs[at], plans[at].criterion
-            observed = criterion.observe(response) if common is None else common
-            score = self._score_by_node if self.metric.is_sum else self._score_by_row
-            return score(
-                tree, self.limits[self.groups[group]], _HeldOut(criterion, observed, rows[fold]), threads
-            )
+            score = self._score_by_node if isinstance(self.metric, MeanLoss) else self._score_by_row
+            return score(tree, self.limits[self.groups[group]], self.truth(fold, criterion, common), threads)
 
         return Scored(np.concatenate(_grow_each(engine, plans, score_tree, progress)), [0] * len(runs))
 
-    def _score_by_node(self, tree: Trees, limits: np.ndarray, held: _HeldOut, threads: int) -> np.ndarray:
-        criterion, observed, rows = held
-        metric, weights = self.metric, self.design.weights
-        guesses = _guesses(tree, criterion, metric.on_probabilities)
+    def _score_by_node(self, tree: Trees, limits: np.ndarray, truth: Truth, threads: int) -> np.ndarray:
+        metric, rows, weights = self.metric, np.asarray(truth.rows), truth.weights
+        assert isinstance(metric, MeanLoss)
+        if metric.is_risk:
+            predictions = Predictions(truth.criterion.predicted(tree))
+        else:
+            predictions = _node_predictions(tree, truth.criterion, metric.on_probabilities)
 
         def terms(visitors: np.ndarray, nodes: np.ndarray) -> list[np.ndarray]:
-            if metric.is_risk:
-                losses = criterion.loss(observed, visitors, tree, nodes)
-            else:
-                losses = metric.losses(observed, visitors, guesses, nodes)
+            losses = metric.losses(truth._replace(rows=visitors), predictions._replace(picks=nodes))
             return [losses if weights is None else losses * weights[visitors]]
 
         by_node = cptable.sum_by_node(tree, self.design.x, rows, np.zeros(len(rows), np.int64), terms)
@@ -132,8 +116,8 @@ class TreeFamily(Family):
         scores[:, 0] /= len(rows) if weights is None else weights[rows].sum()
         return scores
 
-    def _score_by_row(self, tree: Trees, limits: np.ndarray, held: _HeldOut, threads: int) -> np.ndarray:
-        criterion, observed, rows = held
+    def _score_by_row(self, tree: Trees, limits: np.ndarray, truth: Truth, threads: int) -> np.ndarray:
+        metric, rows = self.metric, np.asarray(truth.rows)
         # Cells that keep the same nodes are scored once. Two sums of random tags tell them apart.
         tags = np.random.default_rng(0).random((2, len(tree.nodes), 2))
         scores, second = (_sum_over_leaves(tree, limits, own, threads) for own in tags)
@@ -141,11 +125,8 @@ class TreeFamily(Family):
             scores[:, 0] + 1j * second[:, 0], return_index=True, return_inverse=True
         )
         distinct = [
-            self.metric.score(
-                self.design,
-                observed,
-                rows,
-                *self._route(tree, limits[first], criterion, rows, self.metric.on_probabilities),
+            metric.evaluate(
+                truth, self._route(tree, limits[first], truth.criterion, rows, metric.on_probabilities)
             )
             for first in firsts
         ]
@@ -154,25 +135,19 @@ class TreeFamily(Family):
 
     def _route(
         self, tree: Trees, limits: np.ndarray, criterion: Criterion, rows: np.ndarray, on_probabilities: bool
-    ) -> tuple[Guesses, np.ndarray]:
+    ) -> Predictions:
         """What the nodes that a cell keeps predict, and the one in which each row ends."""
         kept = forest.prune(tree, limits[0] * tree.nodes["risk"][:1], int(limits[1]), int(limits[2]))
-        return _guesses(kept, criterion, on_probabilities), forest.find_ends(
-            kept, self.design.x, rows, threads=1
-        )[0]
+        ends = forest.find_ends(kept, self.design.x, rows, threads=1)[0]
+        return _node_predictions(kept, criterion, on_probabilities)._replace(picks=ends)
 
-    def predict(self, cell: int, on_probabilities: bool, resources: Resources) -> list[Guesses]:
+    def predict(self, cell: int, on_probabilities: bool, resources: Resources) -> list[Predictions]:
         control = self._loosest(np.array([cell]))
         plans = self._plans([(control, cell, fold) for fold in range(len(self.folds))])
 
-        def predict_fold(tree: Trees, fold: int, _: int) -> Guesses:
+        def predict_fold(tree: Trees, fold: int, _: int) -> Predictions:
             rows = self.folds.held_out(fold).nonzero()[0]
-            guesses, ends = self._route(
-                tree, self.limits[cell], plans[fold].criterion, rows, on_probabilities
-            )
-            return Guesses(
-                guesses.values[ends], None if guesses.probabilities is None else guesses.probabilities[ends]
-            )
+            return self._route(tree, self.limits[cell], plans[fold].criterion, rows, on_probabilities)
 
         return _grow_each(
             Engine(self.design, resources, control, plans[0].criterion, len(plans)), plans, predict_fold
@@ -208,10 +183,10 @@ def _grow_each(
     return [result for results in engine.grow(plans, finish, progress) for result in results]
 
 
-def _guesses(tree: Trees, criterion: Criterion, on_probabilities: bool) -> Guesses:
+def _node_predictions(tree: Trees, criterion: Criterion, on_probabilities: bool) -> Predictions:
     if on_probabilities and isinstance(criterion, Classes):
-        return Guesses(tree.nodes["value"], criterion.probabilities(tree.totals))
-    return Guesses(tree.nodes["value"])
+        return Predictions(tree.nodes["value"], criterion.probabilities(tree.totals))
+    return Predictions(tree.nodes["value"])
 
 
 def _sum_over_leaves(tree: Trees, limits: np.ndarray, by_node: np.ndarray, threads: int) -> np.ndarray:
