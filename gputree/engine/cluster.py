@@ -1,13 +1,10 @@
 """Running independent tasks on one table: here, on several devices, or on a Dask cluster."""
 
 import functools
-import operator
 import queue
-import secrets
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
@@ -36,7 +33,6 @@ class _Station:
     ) -> None:
         self.design, self.resources, self.function = design, resources, function
         self.engine: Engine | None = None
-        self.lock = threading.Lock()
 
     def engine_for(self, control: Control, criterion: Criterion, n_trees: int, n_rounds: int = 1) -> Engine:
         if self.engine is None:
@@ -44,8 +40,7 @@ class _Station:
         return self.engine
 
     def run(self, task: Any) -> Any:
-        with self.lock:
-            return self.function(self.engine_for, task)
+        return self.function(self.engine_for, task)
 
 
 def read_devices(
@@ -85,7 +80,9 @@ def map_tasks(
     """
     places = [resources] if isinstance(resources, Resources) else resources
     if client is not None:
-        return _on_cluster(client, design, places[0], function, tasks)
+        from gputree.engine.dask_workers import map_on_workers
+
+        return map_on_workers(client, functools.partial(_start_worker, design, places[0], function), tasks)
     stations = [_Station(design, own, function) for own in places]
     return _on_threads(stations, tasks) if len(stations) > 1 else enumerate(map(stations[0].run, tasks))
 
@@ -104,55 +101,7 @@ def _on_threads(stations: list[_Station], tasks: Sequence[Any]) -> Iterator[tupl
         pool.shutdown(cancel_futures=True)
 
 
-def _on_cluster(
-    client: Any, design: Design, resources: Resources, function: Any, tasks: Sequence[Any]
-) -> Iterator[tuple[int, Any]]:
-    distributed = require("distributed", "dask", "client=")
-    name, owner = f"gputree-{secrets.token_hex(8)}", client.id
-
-    class Resident(distributed.WorkerPlugin):  # type: ignore[name-defined]
-        """Unlike scattered data, a plugin reaches workers that start later, and outlives them all."""
-
-        def __init__(self, *contents: Any) -> None:
-            self.contents = contents
-            self.station: _Station | None = None
-
-        def setup(self, worker: Any) -> None:
-            table, given, work = self.contents
-            self.station = _Station(
-                table, replace(given, threads=given.threads or worker.state.nthreads), work
-            )
-
-        def teardown(self, worker: Any) -> None:
-            self.contents, self.station = (), None
-
-    class Sweeper(distributed.SchedulerPlugin):  # type: ignore[name-defined]
-        """Frees the workers' tables if the caller dies."""
-
-        def remove_client(self, scheduler: Any, client: str) -> None:
-            if client == owner:
-                scheduler.remove_plugin(name)
-                scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, name)
-
-    places: dict[Any, int] = {}
-    client.register_plugin(Sweeper(), name=name)
-    try:
-        client.register_plugin(Resident(design, resources, function), name=name)
-        # Dask would search a bare task for keys and futures, but leaves a partial alone.
-        calls = [functools.partial(_run_resident, name, task) for task in tasks]
-        keys = [f"{name}-{at}" for at in range(len(calls))]
-        places = {future: at for at, future in enumerate(client.map(operator.call, calls, key=keys))}
-        for future in distributed.as_completed(places, loop=client.loop):
-            result = future.result()
-            future.release()
-            yield places.pop(future), result
-    finally:
-        if client.status == "running":
-            client.cancel(list(places))
-            with suppress(OSError, KeyError):  # a worker that is leaving or joining has nothing to free
-                client.unregister_worker_plugin(name)
-            client.unregister_scheduler_plugin(name)
-
-
-def _run_resident(name: str, task: Any) -> Any:
-    return require("distributed", "dask", "client=").get_worker().plugins[name].station.run(task)
+def _start_worker(
+    design: Design, resources: Resources, function: Any, n_threads: int
+) -> Callable[[Any], Any]:
+    return _Station(design, replace(resources, threads=resources.threads or n_threads), function).run
