@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from gputree.engine.devices import gpu_problem
@@ -10,6 +12,14 @@ def pytest_addoption(parser):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and (problem := gpu_problem(0)):
         (pytest.fail if item.config.getoption("--require-gpu") else pytest.skip)(problem)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """Under nohup or in a background job SIGINT is ignored, also by child processes, unless it is handled."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

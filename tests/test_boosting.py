@@ -161,7 +161,7 @@ def test_extending_refuses_other_rows_and_fewer_trees():
         model.extend(table, 2)
 
 
-def test_h18_early_stopping_keeps_the_best_size(tmp_path):
+def test_early_stopping_keeps_the_best_size(tmp_path):
     train, test = noisy()[:200], noisy()[200:]
     model = gputree.boosting("y ~ .", train, mfinal=2000, validation=test, patience=50, **SMALL)
     curve = gputree.boosting("y ~ .", train, mfinal=len(model.trees), **SMALL).errorevol(test)
@@ -209,7 +209,7 @@ def test_five_thousand_noisy_rounds_stay_finite_and_hold_only_trees(boos):
 @pytest.mark.parametrize(
     ("coeflearn", "say"), [("breiman", 3.453377), ("freund", 6.906755), ("zhu", 6.906755)]
 )
-def test_h17_a_perfect_tree_has_a_finite_say(labels, coeflearn, say):
+def test_a_perfect_tree_has_a_finite_say(labels, coeflearn, say):
     table = EASY.assign(y=np.repeat(labels, 20))
     model = gputree.boosting("y ~ x", table, mfinal=3, boos=False, coeflearn=coeflearn)
     assert model.weights == pytest.approx([say] * 3)
@@ -226,7 +226,7 @@ def test_h17_a_perfect_tree_has_a_finite_say(labels, coeflearn, say):
         (EASY[:1], {}, "every row has the class 'a'"),
     ],
 )
-def test_h17_an_ensemble_of_roots_says_why(boos, table, options, reason):
+def test_an_ensemble_of_roots_says_why(boos, table, options, reason):
     with pytest.warns(gputree.GputreeWarning, match=f"only a root: .*{reason}"):
         model = gputree.boosting("y ~ x", table, mfinal=3, boos=boos, **options)
     assert model.predict(table, "prob").sum(axis=1).tolist() == pytest.approx([1] * len(table))

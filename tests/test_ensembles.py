@@ -1,4 +1,4 @@
-"""What all ensembles share: adabag's results, its defects A1 to A9, votes, plots and Ctrl-C.
+"""What all ensembles share: adabag's results, the inputs that it gets wrong, votes, plots and Ctrl-C.
 
 tests/data/recorded_ensembles.jsonl holds results of adabag. Every third row is held out.
 """
@@ -6,11 +6,7 @@ tests/data/recorded_ensembles.jsonl holds results of adabag. Every third row is 
 import itertools
 import json
 import math
-import os
 import signal
-import sys
-import threading
-import time
 
 import numpy as np
 import pandas as pd
@@ -47,7 +43,7 @@ def test_results_equal_adabags(case):
 
 
 @pytest.mark.parametrize(("common", "rare"), ["ab", "ba"])
-def test_a1_ties_go_to_the_class_most_common_in_training(common, rare):
+def test_ties_go_to_the_class_most_common_in_training(common, rare):
     train = pd.DataFrame({"x": range(5), "y": [common] * 3 + [rare] * 2})
     with pytest.warns(gputree.GputreeWarning, match="only a root"):
         model = gputree.bagging("y ~ x", train, samples=[[3, 4], [0, 1]])
@@ -57,12 +53,12 @@ def test_a1_ties_go_to_the_class_most_common_in_training(common, rare):
     assert list(model.margins(new)) == [0, 0, 0]
 
 
-def test_a2_errorevol_of_one_tree():
+def test_errorevol_of_one_tree():
     table = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 1, 2, 2]})
     assert list(gputree.boosting("y ~ x", table, mfinal=1, boos=False, **STUMPS).errorevol(table)) == [0]
 
 
-def test_a3_and_a9_classes_match_by_label_and_all_are_tabled():
+def test_classes_match_by_label_and_all_are_tabled():
     iris = load("iris")
     model = gputree.bagging("Species ~ .", iris, mfinal=5)
     new = iris[100:103].assign(Species=pd.Categorical(["virginica"] * 3))
@@ -71,7 +67,7 @@ def test_a3_and_a9_classes_match_by_label_and_all_are_tabled():
 
 
 @pytest.mark.parametrize("cross_validate", [gputree.boosting_cv, gputree.bagging_cv])
-def test_a4_folds_are_shuffled_and_stratified(cross_validate):
+def test_folds_are_shuffled_and_stratified(cross_validate):
     table = pd.DataFrame({"x": [1, 2, 3, 4] * 3, "y": list("abcd") * 3})
     result = cross_validate("y ~ x", table, xval=4, mfinal=25, minsplit=2, cp=-1)
     assert result.error == 0
@@ -81,19 +77,19 @@ def test_a4_folds_are_shuffled_and_stratified(cross_validate):
         cross_validate("y ~ x", table, xval=13)
 
 
-def test_a5_roots_are_accepted():
+def test_roots_are_accepted():
     with pytest.warns(gputree.GputreeWarning, match="only a root: .*minsplit=20"):
         assert len(gputree.bagging("y ~ .", noisy(10), mfinal=5).trees) == 5
 
 
-def test_a6_a_column_named_w_is_only_a_column():
+def test_a_column_named_w_is_only_a_column():
     iris = load("iris").assign(w=[0.001] * 100 + [1] * 50)
     model = gputree.boosting("Species ~ Sepal.Width + Petal.Width", iris, mfinal=3, boos=False, maxdepth=1)
     assert model.weights == pytest.approx([0.347, 0.441, 0.434], abs=5e-4)
 
 
 @quiet
-def test_a7_roots_one_class_and_text_or_missing_responses():
+def test_roots_one_class_and_text_or_missing_responses():
     table = pd.DataFrame({"x": range(4), "y": [1, 1, 1, 2]})
     assert list(gputree.boosting("y ~ x", table, mfinal=3, boos=False).predict(table)) == [1] * 4
     table = pd.DataFrame({"x": range(5), "y": ["a", "a", "a", "b", None]})
@@ -102,7 +98,7 @@ def test_a7_roots_one_class_and_text_or_missing_responses():
     assert model.evaluate(table).error == 1 / 4
 
 
-def test_a8_only_an_error_of_zero_is_clamped():
+def test_only_an_error_of_zero_is_clamped():
     table = pd.DataFrame({"x": range(2000), "y": ["b"] + ["a"] * 999 + ["b"] * 1000})
     model = gputree.boosting("y ~ x", table, mfinal=1, boos=False, maxdepth=1)
     assert model.weights[0] == pytest.approx(math.log(1999) / 2)
@@ -186,21 +182,18 @@ def test_progress_goes_to_stderr(fit, capsys):
     assert "/7" in printed.err and not printed.out
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @both_models
-def test_ctrl_c_hands_back_the_finished_trees(fit):
-    table = noisy(2000)
-    fit("y ~ .", table, mfinal=2, **SMALL)  # compiles
-    timer = threading.Timer(0.6, os.kill, (os.getpid(), signal.SIGINT))
-    handler, started = signal.signal(signal.SIGINT, signal.default_int_handler), time.monotonic()
-    try:
-        with pytest.raises(KeyboardInterrupt) as caught:
-            timer.start()
-            fit("y ~ .", table, mfinal=10**6, device="cpu", **SMALL)
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, handler)
-    assert time.monotonic() - started < 3
+def test_ctrl_c_hands_back_the_finished_trees(fit, monkeypatch):
+    table, steps = noisy(2000), itertools.count(1)
+
+    def advance(*_):
+        if next(steps) == 3:
+            signal.raise_signal(signal.SIGINT)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as caught:
+        patch.setattr(Progress, "advance", advance)
+        fit("y ~ .", table, mfinal=10**6, device="cpu", threads=1, **SMALL)
+    assert next(steps) == 4
     assert isinstance(caught.value, gputree.Interrupted)
     model = caught.value.ensemble
     size = len(model.trees) + 2

@@ -123,13 +123,13 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", OLD_NAMES)
-def test_h15_files_of_version_1_still_predict_the_same(name, new_rows):
+def test_files_of_version_1_still_predict_the_same(name, new_rows):
     fit = gputree.load(OLD / f"{name}.gputree")
     assert fit.method == name
     assert fit.predict(new_rows).tolist() == new_rows[name].tolist()
 
 
-def test_h15_foreign_truncated_and_newer_files_are_named_as_such(path):
+def test_foreign_truncated_and_newer_files_are_named_as_such(path):
     whole, (header, arrays) = (OLD / "exp.gputree").read_bytes(), unpack(OLD / "exp.gputree")
     other = io.BytesIO()
     np.savez(other, a=[1])
@@ -168,7 +168,7 @@ def test_sizes_are_refused_before_anything_is_allocated(path, monkeypatch):
             attempt()
 
 
-def test_h19_nothing_in_a_file_is_run(path, monkeypatch):
+def test_nothing_in_a_file_is_run(path, monkeypatch):
     monkeypatch.chdir(path.parent)
     header, arrays = unpack(OLD / "anova.gputree")
     with pytest.raises(ValueError, match="not a plain array"):

@@ -2,11 +2,7 @@
 
 import importlib.util
 import math
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,20 +12,13 @@ from gputree_kernels.cpu.sorting import sort_columns
 from gputree_kernels.records import ENTROPY, MISSING, SAME, SLOT, SQUARES, TWO_CLASS_ENTROPY
 from gputree_kernels.repeatable import logarithms
 from gputree_kernels.rules.gains import MARGIN, single_bound, single_gain
+from processes import ROOT, run_python
 
-ROOT = Path(__file__).parent.parent
 needs_toolchain = pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="needs a CUDA extra")
 
 
 def run_script(name, **variables):
-    """Each of these scripts changes how Numba sees the machine, so it gets a process of its own."""
-    paths = os.pathsep.join(str(ROOT / folder) for folder in ("", "kernels"))
-    environment = os.environ | {"PYTHONPATH": paths, **variables}
-    result = subprocess.run(
-        [sys.executable, ROOT / "tests" / name], env=environment, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout.split()
+    return run_python(name, **variables).stdout.split()
 
 
 @needs_toolchain

@@ -23,11 +23,15 @@ SMALL = pd.DataFrame({"x": range(40), "y": ["a"] * 20 + ["b"] * 20})
 @pytest.fixture(scope="module", autouse=True)
 def compiled():
     rpart("y ~ x", SMALL, device="cpu")
+    rpart("x ~ y", SMALL, device="cpu")
 
 
 @contextmanager
 def within(seconds, megabytes):
-    """Processor time, which other work on the machine does not lengthen, and the peak of new memory."""
+    """Processor time, which other work on the machine does not lengthen, and the peak of new memory.
+
+    Fit on one thread: one that waits for another spins, and does take longer on a busy machine.
+    """
     start = time.process_time()
     tracemalloc.start()
     try:
@@ -111,7 +115,7 @@ def test_magnitudes():
 def test_a_thousand_classes_on_fifty_thousand_rows():
     x = np.random.default_rng(0).permutation(50_000)
     with within(20, 200):
-        fit = rpart(x[:, None], x // 50, method="class", cp=0, maxdepth=4, xval=2, device="cpu", threads=2)
+        fit = rpart(x[:, None], x // 50, method="class", cp=0, maxdepth=4, xval=2, device="cpu", threads=1)
     assert (len(fit.classes), fit.cptable["nsplit"].iloc[-1] >= 4) == (limits.MAX_CLASSES, True)
 
 
@@ -123,14 +127,14 @@ def test_a_hundred_thousand_levels(labels):
         {"g": np.char.add("L", codes.astype(str)), "y": np.take(labels, codes % len(labels))}
     )
     with within(20, 300):
-        fit = rpart("y ~ g", table, xval=0, device="cpu", threads=2)
+        fit = rpart("y ~ g", table, xval=0, device="cpu", threads=1)
     assert fit.cptable["rel_error"].iloc[-1] == 0
 
 
 def test_the_car_reliability_tree_that_r_does_not_finish():
     table = load("car90")
     with within(20, 100):
-        fit = rpart("Reliability ~ .", table, device="cpu")
+        fit = rpart("Reliability ~ .", table, device="cpu", threads=1)
     assert fit.splits["exact"].all()
     assert fit.frame.loc[1, "n"] == table["Reliability"].count()
     assert fit.cptable["rel_error"].iloc[-1] < 0.5
