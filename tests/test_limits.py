@@ -63,7 +63,7 @@ def test_too_large_a_table(shape, message):
 
 
 def test_too_many_terms(monkeypatch):
-    monkeypatch.setattr("gputree.data.design.MAX_COLUMNS", 2)
+    monkeypatch.setattr("gputree.data.predictors.MAX_COLUMNS", 2)
     with pytest.raises(ValueError, match="3 predictors; the limit is 2"):
         rpart("y ~ x + log(x) + sqrt(x)", SMALL)
 
