@@ -1,12 +1,10 @@
 """Threads, memory budgets and devices change nothing but the time; bad options are named."""
 
-import _thread
 import itertools
 import multiprocessing
 import operator
 import signal
 import threading
-import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
@@ -92,20 +90,20 @@ def test_calls_from_several_threads_and_from_a_fork():
 
 
 def test_an_interrupt_stops_every_thread(monkeypatch):
-    grow, n_grown = cpu.CpuWorkspace.grow, []
+    n_grown = []
 
-    def interrupting(self, *arguments):
+    def interrupting(self, trees, tick):
         n_grown.append(1)
-        if len(n_grown) == 3:
+        if threading.current_thread() is threading.main_thread():
             signal.raise_signal(signal.SIGINT)
-        time.sleep(0.01)
-        return grow(self, *arguments)
+        while True:  # until the interrupt reaches this thread
+            tick()
 
     monkeypatch.setattr(cpu.CpuWorkspace, "grow", interrupting)
     n_threads = threading.active_count()
     with pytest.raises(KeyboardInterrupt):
         gputree.rpart(*random_table(0, 30_000, "anova"), xval=60, threads=3)
-    assert len(n_grown) < 30
+    assert len(n_grown) <= 3
     assert threading.active_count() == n_threads
 
 
@@ -231,13 +229,20 @@ def test_a_budget_bounds_a_batch_of_stumps():
     assert peak < options["memory"]
 
 
-def test_an_interrupt_ends_a_long_search_through_subsets():
-    rng = np.random.default_rng(0)
+def test_an_interrupt_ends_a_long_search_through_subsets(monkeypatch):
+    rng, wait = np.random.default_rng(0), cpu.wait
     table = pd.DataFrame({"g": rng.integers(30, size=20_000), "y": rng.integers(500, size=20_000)}).astype(
         str
     )
-    gputree.rpart("y ~ g", table.head(50), max_exact_levels=4)  # compiled before the clock starts
-    threading.Timer(0.3, _thread.interrupt_main).start()
+    gputree.rpart("y ~ g", table.head(50), max_exact_levels=4)  # so that the long wait is not the compiler's
+
+    def interrupt_a_long_wait(futures, timeout):
+        state = wait(futures, timeout)
+        if state.not_done and threading.current_thread() is threading.main_thread():
+            signal.raise_signal(signal.SIGINT)
+        return state
+
+    monkeypatch.setattr(cpu, "wait", interrupt_a_long_wait)
     with pytest.raises(KeyboardInterrupt):  # to the end, it would take hours
         gputree.rpart("y ~ g", table, max_exact_levels=30, threads=2)
 

@@ -161,7 +161,7 @@ def test_other_strata(numbers):
     assert (pd.crosstab(folds[2], table["y"] // 5) == 1).all(axis=None) and not folds[1].equals(folds[2])
 
 
-def test_h12_grouped_folds():
+def test_grouped_folds():
     groups = np.repeat(np.arange(20), 5)
     table = pd.DataFrame({"x": groups, "y": (groups % 2) * 1.0})
     search = grid_search("y ~ x", table, GRID, xval=5, repeats=3, groups=groups)
@@ -222,12 +222,12 @@ def test_bad_input(classes, grid, options, message):
 
 
 def test_hopeless_sizes_are_refused_at_once(numbers):
-    start = time.perf_counter()
+    start = time.process_time()
     with pytest.raises(ValueError, match="30,000,000,000 cells; the limit is 1,000,000"):
         grid_search(*numbers, {"minsplit": range(10**9), "maxdepth": range(1, 31)})
     with pytest.raises(gputree.MemoryBudgetError, match="10,000,000,000,000 folds needs"):
         grid_search(*numbers, GRID, repeats=10**12)
-    assert time.perf_counter() - start < 2
+    assert time.process_time() - start < 2
 
 
 def test_a_large_grid_agrees_with_a_small_one(numbers):
