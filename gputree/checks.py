@@ -1,12 +1,14 @@
 """Checking the value of an option, with an error that names it."""
 
-import difflib
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
+
+from gputree.data.columns import to_label
+from gputree.hints import hint
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
@@ -42,11 +44,9 @@ def flag(name: str, value: Any) -> bool:
 
 def known_options(given: Iterable[str], known: Collection[str]) -> None:
     for name in given:
-        if name in ("control", "parms"):  # R's lists of options
-            raise TypeError(f"unknown option {name!r}; pass its entries as keywords, such as cp=0.01")
         if name not in known:
-            near = difflib.get_close_matches(str(name), known, n=1)
-            raise TypeError(f"unknown option {name!r}" + (f"; did you mean {near[0]!r}?" if near else ""))
+            advice = hint(str(name), known)
+            raise TypeError(f"unknown option {name!r}" + f"; {advice}" * bool(advice))
 
 
 def in_order(name: str, value: Any, keys: Sequence[Any], what: str, default: Any = None) -> list[Any]:
@@ -54,9 +54,8 @@ def in_order(name: str, value: Any, keys: Sequence[Any], what: str, default: Any
     if isinstance(value, Mapping) or hasattr(value, "to_dict"):
         given = dict(value.iterrows() if getattr(value, "ndim", 1) == 2 else value.items())
         # Keys typed on a command line are text, whatever the labels are.
-        places = {str(key): place for place, key in enumerate(keys)} | {
-            key: place for place, key in enumerate(keys)
-        }
+        places = {spell(key): place for spell in (to_label, str) for place, key in enumerate(keys)}
+        places |= {key: place for place, key in enumerate(keys)}
         entries = [default] * len(keys)
         for key, entry in given.items():
             if key not in places:

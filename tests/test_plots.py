@@ -232,3 +232,31 @@ def test_bad_requests_are_named_and_open_no_figure(cars, monkeypatch):
     for call in (cars.plot, cars.plotcp):
         with pytest.raises(ImportError, match=r"\[plot\]"):
             call()
+
+
+def rare_rates(**options):
+    """Three groups of 1,000 rows, with 1, 4 and 60 bad ones."""
+    bad = np.concatenate([np.arange(1000) < count for count in (1, 4, 60)])
+    table = {"x": np.repeat([0, 1, 2], 1000), "y": np.where(bad, "bad", "good")}
+    return gputree.rpart("y ~ x", table, cp=-1, xval=0, **options)
+
+
+def test_rare_rates_can_be_told_apart():
+    ax = rare_rates().plot()
+    shown = "\n".join(texts(ax))
+    assert all(cells in shown for cells in (".0010  .9990", ".0040  .9960", ".060  .940"))
+    assert_legible(ax)
+
+
+def test_colour_follows_the_risk_under_a_loss_matrix():
+    def darkness(miss):
+        """Of the leaves, from the most bad rows to the fewest."""
+        fit = rare_rates(loss={"bad": {"good": miss}, "good": {"bad": 1}})
+        boxes = [
+            patch for patch in fit.plot(all_nodes=False, legend=False).patches if patch.get_zorder() == 3
+        ]
+        return [3 - sum(boxes[at].get_facecolor()[:3]) for at in np.argsort(-fit.rules()["prob_bad"])]
+
+    # At 200, "good" is a close call for 4 in 1,000; at 20, so is "bad" for 60 in 1,000.
+    dear, cheap = darkness(200), darkness(20)
+    assert dear[1] < dear[2] / 2 and dear[0] > 2 * cheap[0]

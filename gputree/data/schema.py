@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from gputree.data.formula import Expression, parse_expression
 from gputree.data.levels import encode_levels, match_levels
 from gputree.data.response import Part, Response, formula_parts, given_parts, response_values, total_offset
 from gputree.data.tables import Table, as_table
+from gputree.data.times import parse_times, relabel_times
 from gputree.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
 
 _VARIABLE_KINDS = ("numeric", "boolean", "date", "duration", *LABELLED)
@@ -51,7 +52,7 @@ class Variable:
     def encode(self, column: Column) -> np.ndarray:
         """New values of this variable as numbers, in any real dtype."""
         if self.kind in LABELLED:
-            return encode_levels(column, self.levels, self.name)
+            return encode_levels(relabel_times(column, self.levels, self.originals), self.levels, self.name)
         if column.kind == self.kind and column.zoned == self.zoned:
             return column.values
         if (column.kind, self.kind) == ("boolean", "numeric"):
@@ -115,16 +116,15 @@ class Schema:
         if (x := self._view(table)) is not None:
             return x, table.index
         x = np.empty((len(self.variables), table.n_rows))
+        read = partial(self._read, table)
         wanted = range(len(x)) if needed is None else np.flatnonzero(needed).tolist()
-        matrix.fill(
-            x, ((at, self.variables[at].encode(evaluate(self.terms[at], table.column))) for at in wanted)
-        )
+        matrix.fill(x, ((at, self.variables[at].encode(evaluate(self.terms[at], read))) for at in wanted))
         return x, table.index
 
     def encode_response(self, data: Any, y: Any = None) -> Response:
         """The response of a new table. Missing values stay NaN, and an unknown class has code -1."""
         table = self._table(data)
-        read, index = table.column, table.index
+        read, index = partial(self._read, table), table.index
         if y is not None:
             parts = given_parts(y, table)
         elif self.response_term is not None:
@@ -134,11 +134,19 @@ class Schema:
         if len(parts) != self.response_width:
             raise ValueError(f"y has {len(parts)} column(s), but had {self.response_width} in training")
         if self.response_kind == "factor":
-            values = match_levels(parts[0].column, self.class_labels, parts[0].name)[0][:, None]
+            given = relabel_times(parts[0].column, self.class_labels, self.class_originals)
+            values = match_levels(given, self.class_labels, parts[0].name)[0][:, None]
         else:
             values = response_values(self.response_kind, parts, index, self.censored, self.rates)
         offsets = [Part(term.name, evaluate(term, read)) for term in self.offsets]
         return Response(self.response_kind, values, total_offset(offsets, index, self.rates), self.declared)
+
+    def _read(self, table: Table, name: str) -> Column:
+        """A new table's column. Where training had dates or durations, text may stand for them."""
+        column, kind = table.column(name), self.column_kinds[name]
+        if kind in ("date", "duration") and column.kind in LABELLED:
+            return parse_times(column, kind, name)
+        return column
 
     def _table(self, data: Any) -> Table:
         names = self.predictor_columns

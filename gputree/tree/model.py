@@ -128,6 +128,8 @@ class Tree:
     def rules(self, missing: bool | None = None) -> pd.DataFrame:
         """A row per leaf: `node`, `prediction`, `n`, and a `rule` that `DataFrame.query` can evaluate.
 
+        A classification tree adds a `prob_` column for each class.
+
         A rule spells out what happens to missing values where the training rows had some. With
         missing=True it does so at every split, and with missing=False at none.
         """

@@ -1,5 +1,6 @@
 """The words in a diagram: what each box says, and what each split asks."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from gputree_kernels.records import LEFT, RIGHT
 
 _NAME, _LEVEL = 36, 24  # characters
 _MOST_LINES = 3
+_MOST_DECIMALS = 6
+_RARE = 0.05  # a class with less than this share makes small differences matter
 _MOST_CLASSES = 5  # a box of a tree with more describes only the class that it predicts
 
 
@@ -22,7 +25,9 @@ def box_lines(state: State, node: int, counts: bool, digits: int, narrow: bool) 
         code = int(record["value"])
         shares = criterion.probabilities(totals[None])[0]
         shown = range(len(totals)) if _shows_all_classes(state, counts, narrow) else [code]
-        cells = [_count(totals[k]) if counts else f"{shares[k]:.2f}".removeprefix("0") for k in shown]
+        overall = criterion.probabilities(state.trees.totals[:1])
+        detail = 0.1 if overall[overall > 0].min(initial=1) < _RARE else 0.01
+        cells = [_count(totals[k]) if counts else _probability(shares[k], detail) for k in shown]
         lines = [plain(state.schema.classes[code], _LEVEL), (" / " if counts else "  ").join(cells)]
     else:
         lines = [figure(record["value"], digits)]
@@ -32,6 +37,18 @@ def box_lines(state: State, node: int, counts: bool, digits: int, narrow: bool) 
     percent = "<1%" if share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
     size = [f"n = {record['n']:,}", percent]
     return lines + (size if narrow else [" · ".join(size)])
+
+
+def _probability(share: float, detail: float) -> str:
+    """Two decimals, or within `detail` of 0 or 1 as many as show two digits of the difference."""
+    rare = min(share, 1 - share)
+    if not 0 < rare < 0.995 * detail:
+        return f"{share:.2f}".removeprefix("0")
+    least = 10.0**-_MOST_DECIMALS
+    if rare < least:
+        return f"<{least:f}".replace("0.", ".") if share < 0.5 else f">{1 - least:f}".replace("0.", ".")
+    decimals = min(1 - math.floor(math.log10(rare / 0.995)), _MOST_DECIMALS)
+    return f"{share:.{decimals}f}".removeprefix("0")
 
 
 def _count(weight: float) -> str:

@@ -137,13 +137,19 @@ def _draw_branches(
 
 
 def _hues(state: State, shown: np.ndarray) -> tuple[list[Any], np.ndarray]:
-    """Each box's colour, and its strength from 0 to 1: a class's purity, or the size of a number."""
+    """Each box's colour, and its strength from 0 to 1.
+
+    A number's is its size. A class's is the share of a blind guess's expected loss that predicting it saves,
+    which without a loss matrix follows its probability.
+    """
     values, criterion = state.trees.nodes["value"][shown], state.criterion
     if isinstance(criterion, Classes):
         codes, palette = values.astype(np.intp), colours(criterion.n_totals)
-        chance = 1 / max(criterion.n_totals, 2)
-        shares = criterion.probabilities(state.trees.totals[shown])[np.arange(len(shown)), codes]
-        return [palette[code] for code in codes], np.clip((shares - chance) / (1 - chance), 0, 1)
+        shares = criterion.probabilities(state.trees.totals[shown])
+        risks = 1 - shares if criterion.losses is None else shares @ criterion.losses
+        own, blind = risks[np.arange(len(shown)), codes], risks.mean(axis=1)
+        saved = 1 - np.divide(own, blind, out=np.zeros(len(shown)), where=blind > 0)
+        return [palette[code] for code in codes], np.clip(saved, 0, 1)
     values = np.nan_to_num(values) / 2
     strengths = (values - values.min()) / np.ptp(values) if np.ptp(values) else np.full(len(shown), 0.5)
     return [CONTRAST if isinstance(criterion, Poisson) else ACCENT] * len(shown), strengths
