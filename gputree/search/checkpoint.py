@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputree.atomic import replacing
+from gputree.metrics import Metric
+from gputree.metrics.named import NAMED
 from gputree.notices import warn
 from gputree.search.cells import canonical
-from gputree.search.family import Family
+from gputree.search.code import digest_code
+from gputree.search.family import STAKES, Family
 
 VERSION = 1
 _FORMAT = "gputree grid checkpoint"
@@ -33,7 +35,10 @@ _PART_TYPES = ("<i4", "<i4", "<f8", "<i8")
 
 
 class Checkpoint:
-    """Opens or starts the checkpoint of a search, and refuses that of another."""
+    """Opens or starts the checkpoint of a search, and refuses that of another.
+
+    Scores that the caller's code decided are used only if their file bears that code's digest.
+    """
 
     def __init__(self, folder: Any, family: Family) -> None:
         if not isinstance(folder, str | os.PathLike) or folder == "":
@@ -44,10 +49,20 @@ class Checkpoint:
         )
         if self.folder.exists() and not self.folder.is_dir():
             raise ValueError(f"checkpoint must be a folder, but {folder} is a file")
-        prints = _fingerprints(family)
+        prints = _fingerprints(family, family.metric)
         self._prefix = f"gputree-{_digest(prints)[:16]}"
+        self._suffix = ".npz"
+        if family.own_code:
+            code = digest_code(*family.own_code)
+            self._suffix = f"-{code[:32]}.npz" if code else ".npz"
+            if not code:
+                warn(
+                    "the metric or method holds something that cannot be compared between runs, such as an "
+                    "open file, so a search that resumes from this checkpoint computes every score again"
+                )
+        self._can_trust = not family.own_code or self._suffix != ".npz"
         if (self.folder / _MANIFEST).exists():
-            self._check(prints)
+            self._check(prints, family)
             return
         self.folder.mkdir(parents=True, exist_ok=True)
         with replacing(self.folder / _MANIFEST) as file:
@@ -55,7 +70,7 @@ class Checkpoint:
                 json.dumps({"format": _FORMAT, "version": VERSION, **prints}, indent=1).encode() + b"\n"
             )
 
-    def _check(self, prints: dict[str, str]) -> None:
+    def _check(self, prints: dict[str, str], family: Family) -> None:
         try:
             found = json.loads((self.folder / _MANIFEST).read_bytes())
         except ValueError:
@@ -68,20 +83,31 @@ class Checkpoint:
                 f"and this gputree reads version {VERSION}"
             )
         if others := [name for name, own in prints.items() if found.get(name) != own]:
+            if others == ["options"] and family.metric.is_risk and family.cells.common.keys() & STAKES:
+                by_error = _fingerprints(family, NAMED["error"])
+                if found.get("options") == by_error["options"]:
+                    raise self.refusal(
+                        "metric='error', not 'risk'", "that metric to resume it, or another folder"
+                    )
             raise self.refusal("other " + " and ".join(others))
 
-    def refusal(self, difference: str) -> ValueError:
-        return ValueError(f"the checkpoint in {self.folder} was made with {difference}; give another folder")
+    def refusal(self, difference: str, remedy: str = "another folder") -> ValueError:
+        return ValueError(f"the checkpoint in {self.folder} was made with {difference}; give {remedy}")
 
-    def parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[tuple[Part, bool]]:
+        """Each saved part, and whether it is known to come from this search's metric and method."""
         for path in sorted(self.folder.glob(f"{self._prefix}-*.npz")):
             try:
-                yield self._read(path)
-            except (ValueError, KeyError, TypeError, EOFError, OSError, zipfile.BadZipFile):
+                part = self._read(path)
+            except Exception:  # zipfile and NumPy raise errors of a dozen kinds, by which byte is wrong
                 warn(f"{path} is damaged, so its scores are computed again")
+            else:
+                yield part, self._can_trust and path.name.endswith(self._suffix)
 
     def _read(self, path: Path) -> Part:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            if arrays.zip.testzip():  # NumPy may stop reading before a checksum is reached
+                raise ValueError(path)
             part = Part(*(arrays[name] for name in Part._fields))
         for array, dtype in zip(part, _PART_TYPES, strict=True):
             if array.dtype != dtype or array.shape != (part.cells.size,):
@@ -94,13 +120,14 @@ class Checkpoint:
             name: array.astype(dtype)
             for name, array, dtype in zip(Part._fields, part, _PART_TYPES, strict=True)
         }
-        with replacing(self.folder / f"{self._prefix}-{part.folds[0]}-{part.cells[0]}.npz") as file:
+        with replacing(self.folder / f"{self._prefix}-{part.folds[0]}-{part.cells[0]}{self._suffix}") as file:
             np.savez(file, **arrays)
 
 
-def _fingerprints(family: Family) -> dict[str, str]:
-    """Digests of all that decides a score. A change here needs a new VERSION."""
-    design, cells, metric, method = family.design, family.cells, family.metric, family.method
+def _fingerprints(family: Family, metric: Metric) -> dict[str, str]:
+    """Digests of all that decides a score, but for code. A change here needs a new VERSION."""
+    design, cells, method, function = family.design, family.cells, family.method, metric.function
+    name = metric.name if function is None else getattr(function, "__name__", type(function).__name__)
     response, names = design.response, sorted(cells.values)
     columns = [[own.name, own.kind, own.levels] for own in design.schema.variables]
     own_marks = family.folds.own_marks
@@ -110,14 +137,14 @@ def _fingerprints(family: Family) -> dict[str, str]:
         "model": family.name,
         "seed": None if family.name == "rpart" else family.seed,  # a tree has no draws but its folds
         "method": [family.criterion.name, type(method).__name__ if family.criterion.name == "user" else None],
-        "metric": [metric.name, metric.function is not None, metric.on_probabilities],
+        "metric": [name, function is not None, metric.on_probabilities],
         "fixed": cells.fixed,
         "grid": cells.values,
     }
     return {
         "data": _digest(data, [*design.x, *response.values.T, *(own for own in extras if own is not None)]),
         "folds": _digest(list(own_marks) or None, [*family.folds.numbers, *own_marks.values()]),
-        "options": _digest(options, [cells.codes[name] for name in names]),
+        "options": _digest(options, [cells.codes[option] for option in names]),
     }
 
 

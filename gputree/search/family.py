@@ -54,6 +54,12 @@ class Family(ABC):
         """The method to read the table for, or None if the response is to decide."""
         return method_name(method)
 
+    @property
+    def own_code(self) -> list[Any]:
+        """The caller's metric function and method, where there are any."""
+        method = self.method if self.criterion.name == "user" else None
+        return [code for code in (self.metric.function, method) if code is not None]
+
     def read_parameters(self) -> tuple[list[dict[str, Any]], np.ndarray]:
         """The different sets of the method's parameters, checked; and each cell's position among them."""
         sets, kinds = [], np.empty(self.cells.count, np.int64)

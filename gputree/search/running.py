@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from gputree.engine.cluster import EngineFor, map_tasks
 from gputree.engine.devices import Resources
 from gputree.engine.progress import Progress
+from gputree.notices import warn
 from gputree.search.checkpoint import Checkpoint, Part
 from gputree.search.family import Family
 
@@ -29,12 +31,25 @@ def score_all(
     def enter(part: Part) -> None:
         scores[part.cells, part.folds], leaves[part.cells, part.folds] = part.scores, part.leaves
 
-    for part in checkpoint.parts() if checkpoint else ():
-        enter(part)
     sizes = np.array([len(group) for group in family.groups])
-    done = np.logical_and.reduceat((leaves > 0)[np.concatenate(family.groups)], np.cumsum(sizes) - sizes)
-    if checkpoint and done.any() and (family.metric.function or family.criterion.name == "user"):
-        _check_user_code(family, places[0], client, checkpoint, done, scores)
+
+    def finished() -> np.ndarray:
+        return np.logical_and.reduceat((leaves > 0)[np.concatenate(family.groups)], np.cumsum(sizes) - sizes)
+
+    if checkpoint:
+        trusted = np.zeros(shape, bool)
+        for part, is_trusted in sorted(checkpoint.parts(), key=itemgetter(1)):  # the trusted come last
+            enter(part)
+            trusted[part.cells, part.folds] = is_trusted
+        if family.own_code and finished().any():
+            _check_user_code(family, places[0], client, checkpoint, finished(), scores)
+        if leaves[~trusted].any():
+            warn(
+                f"the scores in {checkpoint.folder} may be of another metric or method, "
+                "so they are computed again"
+            )
+            leaves[~trusted] = 0
+    done = finished()
 
     runs = np.argwhere(~done)
     work = family.n_trees * max(family.design.x.size, _LEAST_WORK_PER_TREE) + _WORK_PER_CELL * sizes
@@ -82,7 +97,7 @@ def _check_user_code(
     done: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """No fingerprint covers what a function does, so the first and last saved runs are done again."""
+    """No digest covers a file that a function reads, so the first and last saved runs are done again."""
     runs = np.unique(np.argwhere(done)[[0, -1]], axis=0)
     for _, (part, _) in map_tasks(client, family.design, place, partial(_score_part, family, None), [runs]):
         if not np.allclose(part.scores, scores[part.cells, part.folds], 1e-9, 0, equal_nan=True):
