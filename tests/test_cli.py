@@ -15,7 +15,7 @@ import pytest
 import gputree
 from gputree import compilation
 from gputree.cli import options, run
-from gputree.data.files import ReadOptions
+from gputree.cli.files import ReadOptions
 from gputree.engine.progress import Progress
 from gputree.ensemble.settings import OPTIONS
 
@@ -283,6 +283,15 @@ def test_help_imports_nothing_heavy():
     )
     assert (done.returncode, b"--minsplit" in done.stdout) == (0, True)
     assert not {b"numba", b"pandas", b"numpy"} & set(done.stderr.split())
+
+
+def test_fit_and_predict_import_only_what_they_use(tmp_path):
+    gputree.rpart(FORMULA, TABLE).predict(TABLE)  # leaves nothing to compile
+    for arguments in ["fit", KYPHOSIS, FORMULA, "-o", tmp_path / "m"], ["predict", tmp_path / "m", KYPHOSIS]:
+        command = [sys.executable, "-X", "importtime", *PROGRAM[1:], *arguments]
+        imported = set(subprocess.run(command, capture_output=True, text=True, check=True).stderr.split())
+        assert "numba" in imported
+        assert not imported & {"scipy._lib", "sklearn", "matplotlib", "openpyxl", "chardet", "dask"}
 
 
 def test_every_exported_name_resolves():

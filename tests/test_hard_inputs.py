@@ -22,7 +22,7 @@ import gputree
 from compare import assert_same_tree
 from ensembles import assert_same_ensemble, noisy
 from gputree import GputreeWarning, grid_search, rpart
-from gputree.data.files import read_table
+from gputree.cli.files import read_table
 
 pytestmark = pytest.mark.filterwarnings("error::gputree.GputreeWarning")
 

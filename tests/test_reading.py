@@ -1,13 +1,15 @@
+import csv
 import gzip
 import io
 import re
 from datetime import datetime, timedelta
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from gputree.data.files import ReadOptions, read_table, records
+from gputree.cli.files import ReadOptions, delimited, read_table
 
 CLEAN = "city,x,n,day\nKöln,1234.5,1,2024-01-31\nNone,,-2,2024-02-03\nOslo,-0.25,3,\n"
 LONG = 500  # more rows than the reader samples
@@ -20,7 +22,11 @@ def read(tmp_path):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         read.notes = []
         return read_table(
-            path, kinds=kinds, wanted=wanted, options=ReadOptions(**options), note=read.notes.append
+            path,
+            kinds=kinds,
+            used=lambda header: wanted or header,
+            options=ReadOptions(**options),
+            note=read.notes.append,
         )
 
     return read
@@ -79,8 +85,7 @@ SAME = {
     "month first": CLEAN.replace("2024-01-31", "1/31/24").replace("2024-02-03", "2/3/24 12:00 AM"),
     "month names": CLEAN.replace("2024-01-31", "31-Jan-24").replace("2024-02-03", '"February 3, 2024"'),
     "zones": CLEAN.replace("01-31", "01-31T02:00:00+02:00").replace("02-03", "02-03T00:00Z"),
-    "totals": CLEAN + "Total,1234.25,2,\n",
-    "footnotes": CLEAN + 'Total,1234.25,2,\n,,,\nSource: ONS,,,\n\n"* rounded,\nand revised"\n\n',
+    "footnotes": CLEAN + ',,,\nSource: ONS,,,\n\n"* rounded,\nand revised"\n\n',
     "joined files": CLEAN.replace("Oslo", "\ufeffcity,x,n,day\nOslo"),
 }
 
@@ -98,9 +103,17 @@ def test_other_spellings_give_the_clean_table(read, name):
         ("x\n01/02/2024\n", "line 2.*--date-order", {"date_order": "mdy"}, [datetime(2024, 1, 2)]),
         ("x\n1\n2\n3\n4\n5\nn.k.\n", "line 7: 'n.k.'.*--na", {"na": ["n.k."]}, [1, 2, 3, 4, 5, None]),
         ("x,y\n" + "1,a\n" * 20 + "Source: ONS,\n", "line 22.*--skip-row", {"skip_row": [22]}, [1] * 20),
-        ("x\n1 kg\n2 g\n", "line 3: '2 g'.*--text", {"text": ["x"]}, ["1 kg", "2 g"]),
+        ("x\n$1\n€2\n", "line 3: '€2'.*--text", {"text": ["x"]}, ["$1", "€2"]),
+        ("x,y\na,1\nb,2\nTotal,3\n", "line 4.*'Total'.*--skip-row 4", {"skip_row": [4]}, ["a", "b"]),
+        ("x,y\nBP,1\nEni,2\nTotal,3\n", "--text x", {"text": ["x"]}, ["BP", "Eni", "Total"]),
         ("x,y\n1,2\n3,4,5\n6,7\n", "line 3 has 3 cells.*--skip-row 3", {"skip_row": [3]}, [1, 6]),
         ("Sales, north\nx,y\n0,a\n1,b\n", "line 2: 'x'.*--header-row", {"header_row": 2}, [0, 1]),
+        (
+            "x\nOrléans\nSüd\n".encode("cp1252"),
+            "unclear.*--encoding",
+            {"encoding": "cp1252"},
+            ["Orléans", "Süd"],
+        ),
         ("1.5,2\n3,4\n", "--header-row 0", {"header_row": 0}, [1.5, 3]),
         ("x\nя\n".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, ["я"]),
     ],
@@ -123,8 +136,13 @@ def test_a_flag_settles_what_the_message_names(read, content, message, options, 
         ('a,b\n1,"x\n2,y\n3,"z\n4,w\n', "line 2 has a quote"),
         ('a,b\n1,x\n2,"y', "line 3 has a quote"),
         ("d\n2024-01-01\n2024-02-30\n", "line 3: '2024-02-30' is not a date"),
+        ("d\n" + "".join(f"2024-01-0{day}\n" for day in range(1, 7)) + "today\n", "'today' is not a date"),
         ("d\n13/01/2024\n01/13/2024\n", "--date-order"),
         ("a;b\n1,5;x\n2,5;x\n0.5;x\n", "line 4: '0.5'"),
+        ("x,y\n" + "1,1\n" * LONG + "1\x002,2\n", f"line {LONG + 2} holds a NUL"),
+        (("x\n" + "Köln\n" * 15).encode() + b"Z\xfcrich\n", "line 17 is not utf-8 text.*--encoding"),
+        ("a,b\n" + '"x,y",1\n' * LONG + '"x,y"\n', f"line {LONG + 2} has 1 cell"),
+        ("a,b\n" + "x,1\n" * LONG + "x,1,2\nx\n", f"line {LONG + 2} has 3 cells"),
         (b"PK\x03\x04junk", "not a readable xlsx"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged"),
     ],
@@ -142,7 +160,7 @@ def test_a_broken_file_is_refused(read, content, message):
         (["1", "", "3", "", ""], [1, None, 3]),
         (["1", '""'], [1, None]),
         (["12.3%", "5%"], [0.123, 0.05]),
-        (["\u22125", "7-", "1\u00a0234"], [-5, -7, 1234]),
+        (["\u22125", "(7)", "1\u00a0234"], [-5, -7, 1234]),
         (["€5", "€6"], [5, 6]),
         (["Inf", "-inf", "NaN"], [np.inf, -np.inf, None]),
         (["9007199254740993", "1"], [9007199254740993, 1]),
@@ -155,6 +173,13 @@ def test_a_broken_file_is_refused(read, content, message):
         (["1:30:00", "2 days 00:00:01"], [timedelta(minutes=90), timedelta(2, 1)]),
         (["2", "3", "4", "5more"], ["2", "3", "4", "5more"]),
         (["+", "-", "?"], ["+", "-", None]),
+        (["1-", "2-"], ["1-", "2-"]),
+        (["20s", "30s"], ["20s", "30s"]),
+        (["4g", "5g"], ["4g", "5g"]),
+        (["1L", "2L", "3"], ["1L", "2L", "3"]),
+        (["18.00.00", "10.00.00", "10.11.12"], ["18.00.00", "10.00.00", "10.11.12"]),
+        (["20-45-77", "40-47-84"], ["20-45-77", "40-47-84"]),
+        (["1 Marine 20", "2 Junior 21"], ["1 Marine 20", "2 Junior 21"]),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
         (["New York", "San Jose"], ["New York", "San Jose"]),
         (["✅", "±"], ["✅", "±"]),
@@ -175,17 +200,81 @@ def test_sparse_last_rows_are_not_footnotes(read):
     assert listed(read('x,text\n1,"a\n\nNote: b"\n').text) == ["a\n\nNote: b"]
 
 
-@pytest.mark.parametrize("sep", ",\t|")
-def test_counting_quotes_finds_the_records_that_parsing_does(sep):
+@pytest.mark.parametrize("sep", ",;\t|")
+def test_any_table_that_csv_writes_reads_back(read, sep):
     random = np.random.default_rng(0)
-    cells = ["", "", "a", "é 1", '""', '" "', '""""', f'"{sep}"', '"a\n\nb"', f'"a""{sep}\n{sep}\nb"']
-    for _ in range(200):
-        rows = (sep.join(random.choice(cells, random.integers(4))) for _ in range(random.integers(6)))
-        body = "\n".join(rows).encode()
-        np.testing.assert_equal(records.measure(body, sep, 3), records._measure_one_by_one(body, sep, 3))
+    words = ["", "", "a", "é 1", 'say "a"', f"a{sep}b", "a 07", "a\n\nb", f'a"{sep}\n{sep}\nb']
+    for _ in range(50):
+        choice = words[: random.choice([7, 9])]
+        rows = random.choice(choice, (random.integers(1, 6), 3)).tolist()
+        csv.writer(file := io.StringIO(), delimiter=sep).writerows([["p", "q", "r"], *rows])
+        frame = read(file.getvalue(), dict.fromkeys("pqr", "text"), sep=sep, header_row=1)
+        assert frame.fillna("").to_numpy().tolist() == [row for row in rows if any(row)]
 
 
-def test_long_integers_in_parquet_keep_their_digits_beside_gaps(read):
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_clean_file_is_parsed_once_and_by_pandas(read, monkeypatch, end):
+    parse = Mock(wraps=pd.read_csv)
+    monkeypatch.setattr(pd, "read_csv", parse)
+    monkeypatch.delattr(delimited, "_choose_records")
+    rows = f'7,0.5,"Doe, J",01234,2024-01-05 08:00{end},NA,,20095,{end}' * LONG
+    frame = read(f"n,x,name,zip,when{end}{rows}{end}")
+    assert listed(frame.iloc[0]) == [7, 0.5, "Doe, J", "01234", datetime(2024, 1, 5, 8)]
+    assert (len(frame), parse.call_count) == (2 * LONG, 1)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "towns"),
+    [
+        ("cp949", ["서울", "부산"]),
+        ("gbk", ["北京", "上海"]),
+        ("cp932", ["東京", "さいたま"]),
+        ("cp1251", ["Москва", "Тверь"]),
+        ("cp1252", ["Köln", "Nîmes"]),
+        ("utf-8", ["Köln", "北京"]),
+        ("utf-16", ["Köln", "北京"]),
+    ],
+)
+@pytest.mark.parametrize("plain_rows", [0, 20_000])
+def test_text_in_a_code_page_of_excel_is_read_rightly(read, encoding, towns, plain_rows):
+    rows = "".join(f"{town},0.123456,7.654321\n" for town in ["Oslo"] * plain_rows + towns * 15)
+    assert listed(read(f"city,x,y\n{rows}".encode(encoding)).city[-2:]) == towns
+
+
+def test_a_last_row_labelled_total_is_data_where_others_are_too(read):
+    assert listed(read("loss,paid\nPartial,0\nTotal,0\nPartial,1\nTotal,1\n").paid) == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("options", [{}, {"sep": " "}])
+def test_spaces_and_tabs_separate_alike(read, options):
+    frame = read('mpg cyl name\n15.0   8\t"a\tb" \n  25.0 \t 4\t"c d"\n', **options)
+    assert frame.to_dict("list") == {"mpg": [15, 25], "cyl": [8, 4], "name": ["a\tb", "c d"]}
+
+
+@pytest.mark.parametrize(
+    ("cell", "time"),
+    [
+        ("2024/9/30", ""),
+        ("30.09.24", ""),
+        ("30SEP2024", ""),
+        ("30 Sept 2024", ""),
+        ("Monday, September 30, 2024", ""),
+        ("Sep 30, 2024 1:05 PM", "13:05"),
+        ("9/30/2024 1:05:07 pm", "13:05:07"),
+        ("30/09/2024 8:05", "08:05"),
+        ("30.09.2024, 13:05:07,25", "13:05:07.25"),
+        ("2024-09-30 8:05", "08:05"),
+        ("2024-09-30 13:05:07 UTC", "13:05:07"),
+        ("2024-09-30 13:05:07+02", "11:05:07"),
+        ("30/09/2024 13:05 -0100", "14:05"),
+    ],
+)
+def test_spellings_of_a_date(read, cell, time):
+    expected = [datetime(2023, 5, 1), pd.Timestamp(f"2024-09-30 {time}")]
+    assert listed(read(f'x\n2023-05-01\n"{cell}"\n').x) == expected
+
+
+def test_long_integers_in_parquet_keep_their_digits_beside_missing_values(read):
     pytest.importorskip("pyarrow")
     ids = [2**60 + 1, None, 2**60 + 2]
     assert listed(read(pd.DataFrame({"id": pd.array(ids)}).to_parquet()).id) == ids
@@ -246,6 +335,13 @@ def test_unwanted_columns_stop_nothing(read):
 def test_missing_words_can_be_added_and_removed(read):
     frame = read("land,x,y\nNA,-999.0,-999\nDE,1,n/a\n", na=["-999"], not_na=["NA"])
     assert [listed(frame[name]) for name in frame] == [["NA", "DE"], [None, 1], [None, None]]
+
+
+@pytest.mark.parametrize("word", ["NA", "n/a"])
+def test_a_word_kept_as_a_level_is_still_missing_among_numbers(read, word):
+    frame = read(f"garage,width\n{word},5\nAttached,{word}\n", not_na=[word])
+    assert [listed(frame[name]) for name in frame] == [[word, "Attached"], [5, None]]
+    assert listed(read(f"x\n5\n{word}\n", not_na=[word], text=["x"]).x) == ["5", word]
 
 
 def test_standard_input(read, monkeypatch):

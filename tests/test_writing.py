@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gputree.data.files import read_table, write_table
+from gputree.cli.files import read_table, write_table
 
 FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", "\tx", " =1", "-1+1"]
 
@@ -44,6 +44,16 @@ def test_xlsx_text_is_no_formula(tmp_path):
     text, numbers = openpyxl.load_workbook(tmp_path / "t.xlsx").active.columns
     assert [(cell.value, cell.data_type) for cell in text] == [(value, "s") for value in ["=h", *FORMULAS]]
     assert numbers[1].value == -1.5
+
+
+@pytest.mark.parametrize("dtype", ["int64", "Int64", "uint64", object])
+def test_xlsx_keeps_every_digit_of_a_long_integer(tmp_path, dtype):
+    openpyxl = pytest.importorskip("openpyxl")
+    ids = [2**53 + 1, 2**62 + 1, 10**15 + 1, 7]
+    write_table(pd.DataFrame({"id": pd.Series(ids, dtype=dtype)}), tmp_path / "t.xlsx")
+    (cells,) = openpyxl.load_workbook(tmp_path / "t.xlsx").active.columns
+    assert [cell.value for cell in cells[1:]] == [*map(str, ids[:3]), 7]
+    assert read_table(tmp_path / "t.xlsx")["id"].tolist() == ids
 
 
 def test_one_column_keeps_a_line_for_each_row(capsys):

@@ -24,11 +24,20 @@ def main() -> int:
     """The `gputree` program."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # as tables are, in any locale
+    if sys.argv[1:2] in (["fit"], ["predict"], ["show"]):
+        _start_quickly()
     status = run(sys.argv[1:])
     gc.freeze()
     if status:  # what a failed write left in the buffer must not fail again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     return status
+
+
+def _start_quickly() -> None:
+    """For the commands that are mostly start-up, and that never call scikit-learn."""
+    gc.set_threshold(100_000)  # imports make many objects and next to no garbage
+    # Numba imports SciPy, where it is installed, for linear algebra that no kernel uses.
+    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
 
 
 def run(arguments: Sequence[str]) -> int:

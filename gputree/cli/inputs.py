@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gputree.cli.files import ReadOptions, read_table
 from gputree.cli.options import READING
 from gputree.cli.outputs import note
 from gputree.data.design import choose_terms
-from gputree.data.files import ReadOptions, read_table
 from gputree.data.formula import Term, parse_formula
 from gputree.data.schema import Schema
 from gputree.data.tables import as_table
 
 _COLUMN_OPTIONS = ("weights", "subset", "xval", "groups")
-_OTHERS = "\0"  # stands for the columns that a formula does not name
 
 
 def read_flags(options: dict[str, Any]) -> ReadOptions:
@@ -32,24 +31,22 @@ def read_training(path: str, formula: str, keywords: dict[str, Any], flags: Read
     """`keywords` are those of the fit, of which some name columns."""
     response, terms = parse_formula(formula)
     reserved = [keywords[name] for name in _COLUMN_OPTIONS if isinstance(keywords.get(name), str)]
-    names = dict.fromkeys([*response.columns, *reserved, *_mentioned(terms), _OTHERS], ())
-    predictors, offsets = choose_terms(terms, response, as_table(names), reserved)
-    used = {*reserved, *(name for term in (response, *predictors, *offsets) for name in term.columns)}
-    table = read_table(
-        path,
-        kinds={keywords["subset"]: "boolean"} if "subset" in keywords else None,
-        options=flags,
-        note=note,
-        wanted=used - {_OTHERS},
-        unwanted=names.keys() - used if _OTHERS in used else None,
-    )
+    named = [*response.columns, *reserved, *_mentioned(terms)]
+
+    def used(header: list[str]) -> set[str]:
+        columns = as_table(dict.fromkeys([*named, *header], ()))  # the fit reports a name that is absent
+        predictors, offsets = choose_terms(terms, response, columns, reserved)
+        return {*reserved, *(name for term in (response, *predictors, *offsets) for name in term.columns)}
+
+    kinds = {keywords["subset"]: "boolean"} if "subset" in keywords else None
+    table = read_table(path, kinds=kinds, options=flags, note=note, expected=named, used=used)
     for name in table.columns.intersection(response.columns):
         table[name] = _whole(table[name])
     return table
 
 
 def _whole(column: pd.Series) -> pd.Series:
-    """Whole numbers as integers, so that a class is called 1, not 1.0, whatever gaps or format it had."""
+    """Whole numbers as integers, so that a class is called 1, not 1.0, even beside missing values."""
     if column.dtype.kind != "f":
         return column
     values = column.dropna()
@@ -65,4 +62,12 @@ def read_like(path: str, schema: Schema, wanted: Collection[str] | None, flags: 
         if term and known and len(term.columns) == 1
     }
     kinds = {name: schema.column_kinds.get(name, "text") for name in wanted or ()}
-    return read_table(path, kinds=kinds, levels=levels, options=flags, note=note, wanted=wanted, aligned=True)
+    return read_table(
+        path,
+        kinds=kinds,
+        levels=levels,
+        options=flags,
+        note=note,
+        used=lambda header: header if wanted is None else wanted,
+        aligned=True,
+    )

@@ -70,8 +70,8 @@ def predict(
     """
     import pandas as pd
 
+    from gputree.cli.files import write_table
     from gputree.cli.inputs import read_flags, read_like
-    from gputree.data.files import write_table
     from gputree.data.tables import as_table
     from gputree.tree.state import needed_variables
 
@@ -103,7 +103,7 @@ def show(
     member: Member = None,
 ) -> None:
     """Print a saved model."""
-    from gputree.data.files import write_table
+    from gputree.cli.files import write_table
 
     if summary and rules:
         raise ValueError("give --summary or --rules, not both")

@@ -84,7 +84,7 @@ RESOURCES = group(
 )
 READING = group(
     "Reading the data (the last five can be repeated)",
-    encoding=(str, "NAME", "The text encoding. By default UTF-8, UTF-16 or Windows-1252."),
+    encoding=(str, "NAME", "The text encoding. By default UTF-8, UTF-16 or a code page of Excel."),
     sep=(str, "CHAR", "The separator; tab for a tab."),
     decimal=(str, "MARK", "The decimal mark: . or ,"),
     date_order=(str, "dmy|mdy", "How to read 01/02/2024."),
@@ -92,7 +92,7 @@ READING = group(
     sheet=(str, "NAME", "The sheet of a workbook, by name or by position from 1."),
     skip_row=(list[int], "N", "A line that is not data."),
     na=(list[str], "WORD", "One more spelling of a missing value."),
-    not_na=(list[str], "WORD", "A usual spelling of a missing value that is a real value here."),
+    not_na=(list[str], "WORD", "A usual spelling of a missing value that is a real value in text."),
     text=(list[str], "COLUMN", "Keep a column as text."),
     number=(list[str], "COLUMN", "Read a column as numbers."),
 )

@@ -62,7 +62,7 @@ def check_model_output(path: Path | None, *inputs: str | Path | None) -> None:
 
 
 def check_table_output(path: Path | None, *inputs: str | Path | None) -> None:
-    from gputree.data.files import table_format
+    from gputree.cli.files import table_format
 
     if path is not None and str(path) != "-":
         check_output(path, *inputs)

@@ -1,1 +1,1 @@
-"""Tables in, arrays out: formulas, column types and file readers."""
+"""Tables in, arrays out: formulas and column types."""

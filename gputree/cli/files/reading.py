@@ -6,7 +6,7 @@ import os
 import sys
 import zlib
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gputree.data.files.columns import KINDS, Column, Conventions
-from gputree.data.files.delimited import read_delimited
-from gputree.data.files.labels import match_levels
-from gputree.data.files.layout import Grid, drop_repeated_headers, drop_totals, name_resolver, named_columns
-from gputree.data.files.options import Note, ReadOptions, ignore
-from gputree.data.files.workbook import read_workbook
+from gputree.cli.files.columns import Column, Conventions, tidy
+from gputree.cli.files.dates import iso_dates
+from gputree.cli.files.delimited import read_delimited
+from gputree.cli.files.labels import match_levels
+from gputree.cli.files.layout import Grid, drop_repeated_headers, named_columns, refuse_totals, resolve_names
+from gputree.cli.files.options import Note, ReadOptions, ignore
+from gputree.cli.files.workbook import read_workbook
 from gputree.notices import require
 
 _DEFAULTS = ReadOptions()
@@ -34,14 +35,9 @@ class _Request:
     levels: Mapping[str, Collection[Any]]
     options: ReadOptions
     note: Note
-    wanted: set[str] | None
-    unwanted: Collection[str] | None
+    expected: set[str]
+    used: Callable[[list[str]], Collection[str]]
     aligned: bool
-
-    def matters(self, name: str) -> bool:
-        if self.wanted is None or name in self.wanted:
-            return True
-        return self.unwanted is not None and name not in self.unwanted
 
 
 def read_table(
@@ -50,24 +46,21 @@ def read_table(
     kinds: Mapping[str, str] | None = None,
     options: ReadOptions = _DEFAULTS,
     note: Note = ignore,
-    wanted: Collection[str] | None = None,
-    unwanted: Collection[str] | None = None,
+    expected: Collection[str] = (),
+    used: Callable[[list[str]], Collection[str]] = set,
     levels: Mapping[str, Collection[Any]] | None = None,
     aligned: bool = False,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Parquet or xlsx file, gzipped or not; "-" is standard input.
 
-    `kinds` fixes the types of the columns it names, and `note` hears of each guess. A column outside
-    `wanted` is still returned, but raises nothing and makes no notes: it stays text if it is unclear.
-    With `unwanted`, all columns but those are wanted too. Text that is another spelling of one of its
-    column's `levels` becomes that level. `aligned` keeps rows of empty cells between other rows, so that
-    results line up with the file.
+    `kinds` fixes the types of the columns it names, and `note` hears of each guess. A column takes an
+    `expected` name from which its own differs in case. `used` picks, from the file's names, those in use.
+    Any other column raises nothing and makes no notes: it stays text if it is unclear. Text that is another
+    spelling of one of its column's `levels` becomes that level. `aligned` keeps rows of empty cells between
+    other rows, so that results line up with the file.
     """
     kinds = dict.fromkeys(options.text, "text") | dict.fromkeys(options.number, "number") | dict(kinds or {})
-    if unknown := set(kinds.values()).difference(KINDS):
-        raise ValueError(f"unknown column kind {min(unknown)!r}: the kinds are {', '.join(KINDS)}")
-    names = None if wanted is None else set(wanted)
-    request = _Request(kinds, levels or {}, options, note, names, unwanted, aligned)
+    request = _Request(kinds, levels or {}, options, note, {*kinds, *expected}, used, aligned)
     piped = os.fspath(path) == "-"
     raw = sys.stdin.buffer.read() if piped else Path(path).expanduser().read_bytes()
     try:
@@ -89,12 +82,9 @@ def _unzipped(raw: bytes) -> bytes:
 
 def _read(raw: bytes, request: _Request) -> pd.DataFrame:
     kinds, options, note = request.kinds, request.options, request.note
-    expected = {*kinds, *(request.wanted or ()), *(request.unwanted or ())}
 
-    def needs_cells(header: list[str]) -> list[bool]:
-        return [
-            kinds.get(name, "number") != "number" for name in map(name_resolver(header, expected), header)
-        ]
+    def may_be_numbers(header: list[str]) -> list[bool]:
+        return [kinds.get(name, "number") == "number" for name in resolve_names(header, request.expected)]
 
     if raw.startswith(b"PAR1") and b"\0" in raw[:1024]:
         return _read_parquet(raw, request)
@@ -103,26 +93,28 @@ def _read(raw: bytes, request: _Request) -> pd.DataFrame:
     if raw.startswith(b"PK\x03\x04"):
         grid = read_workbook(raw, options, note, request.aligned)
     else:
-        grid = read_delimited(raw, needs_cells, options, note, request.aligned)
+        grid = read_delimited(raw, may_be_numbers, options, note, request.aligned)
     drop_repeated_headers(grid, note)
-    drop_totals(grid, options, note)
     named = named_columns(grid, note)
-    header = [name for name, _ in named]
-    _refuse_duplicates(header, request)
-    resolve = name_resolver(header, expected)
-    columns: dict[str, Any] = {}
-    for written, cells in named:
-        name = resolve(written)
+    names = resolve_names([written for written, _ in named], request.expected)
+    used = _used_names(names, request)
+    for name, (written, cells) in zip(names, named, strict=True):
         if name != written:
             note(f"took column {written!r} for {name!r}")
-        columns.setdefault(name, _typed(name, cells, grid, request))
+        if cells.dtype == object and len(cells) and tidy(cells[-1]) not in request.levels.get(name, ()):
+            refuse_totals(name, cells, grid, options, note)
+    columns: dict[str, Any] = {}
+    for name, (_, cells) in zip(names, named, strict=True):
+        columns.setdefault(name, _typed(name, cells, grid, request, name in used))
     return pd.DataFrame(columns, index=pd.RangeIndex(len(grid.rows)), copy=False)
 
 
-def _typed(name: str, cells: np.ndarray, grid: Grid, request: _Request) -> Any:
+def _typed(name: str, cells: np.ndarray, grid: Grid, request: _Request, matters: bool) -> Any:
     if cells.dtype != object:
         return cells
-    kind, matters = request.kinds.get(name), request.matters(name)
+    kind = request.kinds.get(name)
+    if kind in (None, "date") and not request.options.na and (dates := iso_dates(cells)) is not None:
+        return dates
     note = request.note if matters else ignore
     column = Column(name, cells, grid.place, grid.conventions, request.options, note)
     if kind == "text":
@@ -135,10 +127,12 @@ def _typed(name: str, cells: np.ndarray, grid: Grid, request: _Request) -> Any:
         return column.text()
 
 
-def _refuse_duplicates(names: list[str], request: _Request) -> None:
+def _used_names(names: list[str], request: _Request) -> set[str]:
+    used = set(request.used(names))
     for name, count in Counter(names).items():
-        if count > 1 and request.matters(name):
+        if count > 1 and name in used:
             raise ValueError(f"{count} columns are named {name!r}: rename them, or check --header-row")
+    return used
 
 
 def _read_parquet(raw: bytes, request: _Request) -> pd.DataFrame:
@@ -149,7 +143,7 @@ def _read_parquet(raw: bytes, request: _Request) -> pd.DataFrame:
         table = parquet.ParquetFile(io.BytesIO(raw)).read()
     except (arrow.ArrowException, OSError) as error:
         raise ValueError(f"the file is not readable as Parquet ({error})") from error
-    _refuse_duplicates(table.column_names, request)
+    used = _used_names(table.column_names, request)
     grid = Grid([], [], np.arange(1, len(table) + 1), "row", Conventions(set(), set()))
     columns = {}
     for name, stored in zip(table.column_names, table.columns, strict=True):
@@ -169,11 +163,9 @@ def _read_parquet(raw: bytes, request: _Request) -> pd.DataFrame:
             values = values.mask(values.astype(str).str.removesuffix(".0").isin(options.na))
         converts = kind and values.dtype.kind not in (_DTYPE_KINDS[kind] or "O")
         if converts and not arrow.types.is_nested(stored.type):
-            cells = values.astype(str).to_numpy(dtype=object, copy=True)
+            cells = (values if values.dtype.kind == "f" else values.astype(str)).to_numpy(object, copy=True)
             cells[values.isna().to_numpy()] = ""
-            if values.dtype.kind == "f":
-                cells = values.to_numpy(dtype=object)
-            values = _typed(name, cells, grid, request)
+            values = _typed(name, cells, grid, request, name in used)
         elif kind == "text" and request.levels.get(name) and not arrow.types.is_nested(stored.type):
             codes, labels = pd.factorize(values)
             known = match_levels(list(map(str, labels)), request.levels[name], name, request.note)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gputree.atomic import replacing
-from gputree.data.files.numerals import PLAIN
+from gputree.cli.files.numerals import PLAIN
 from gputree.notices import require
 
 _FORMULA = re.compile(r"[\t\r]|\s*[-+=@\uff0b\uff0d\uff1d\uff20]")
@@ -128,6 +128,8 @@ def _write_workbook(frame: pd.DataFrame, file: BinaryIO) -> None:
 def _storable(value: Any, column: object) -> Any:
     if isinstance(value, np.number | np.bool_):
         value = value.item()
+    if isinstance(value, int) and abs(value) >= 10**15:  # a spreadsheet keeps 15 digits of a number
+        return str(value)
     if isinstance(value, pd.Timestamp):
         return value.isoformat() if value.tz else value
     if (

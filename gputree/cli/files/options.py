@@ -22,7 +22,7 @@ class ReadOptions:
     sheet: str | None = None  # a name, or a position from 1
     skip_row: Sequence[int] = ()
     na: Sequence[str] = ()  # more spellings of a missing value
-    not_na: Sequence[str] = ()  # usual spellings that are real values here
+    not_na: Sequence[str] = ()  # usual spellings that are real values in text
     text: Sequence[str] = ()  # columns to keep as text
     number: Sequence[str] = ()  # columns to read as numbers
 

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gputree.data.files import dates
-from gputree.data.files.numerals import PLAIN, Numeral, is_number, numeral, proven_marks
-from gputree.data.files.options import Note, ReadOptions
+from gputree.cli.files import dates
+from gputree.cli.files.numerals import PLAIN, Numeral, is_number, numeral, proven_marks
+from gputree.cli.files.options import Note, ReadOptions
 
-KINDS = ("number", "text", "boolean", "date", "duration")
 _MISSING = frozenset(
     "NA N/A n/a N.A. n.a. <NA> NaN nan NAN NaT NULL null (null) \\N ? "  # noqa: SIM905
     "#N/A #NA #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #NV #WERT!".split()
@@ -45,11 +44,14 @@ class Conventions:
     def of(cls, rows: Iterable[Sequence[Any]], sep: str = "") -> "Conventions":
         found = cls(set(), set(), sep)
         for column in zip(*rows, strict=False):
-            cells = {cell.strip() for cell in column if isinstance(cell, str) and not is_gap(cell.strip())}
-            if all(map(is_number, cells)):
-                found.marks |= proven_marks(map(numeral, cells))
+            cells = {
+                cell.strip() for cell in column if isinstance(cell, str) and not spells_missing(cell.strip())
+            }
+            numerals = list(map(numeral, cells))
+            if all(point or comma for point, comma, _ in numerals):
+                found.marks |= proven_marks(numerals)
             else:
-                found.orders |= dates.proven_orders(cells)
+                found.orders |= dates.proven_orders(map(dates.DATE.fullmatch, cells))
         if sep == "," and found.marks:  # a quoted 1,5 says little about a bare 1.234 beside it
             found.marks.add(".")
         return found
@@ -69,12 +71,10 @@ def tidy(cell: object) -> str:
     """A cell as text, without padding and with accents composed."""
     if isinstance(cell, str):
         return unicodedata.normalize("NFC", cell.strip())
-    if cell is None or cell != cell:
-        return ""
-    return str(cell).removesuffix(".0")
+    return "" if cell is None or cell != cell else str(cell).removesuffix(".0")
 
 
-def is_gap(word: str) -> bool:
+def spells_missing(word: str) -> bool:
     """Whether a tidy cell is a usual way to leave out a number."""
     return not word or word in _MISSING or word.lower() in _NO_VALUE
 
@@ -93,14 +93,14 @@ class Column:
     ) -> None:
         self.name, self.place, self.conventions, self.options = name, place, conventions, options
         self.note: Note = lambda line: note(f"column {name!r}: {line}")
-        self.codes, self.stored = pd.factorize(cells, use_na_sentinel=False)
+        self.codes, self.stored = pd.factorize(cells)
         self.words = [tidy(cell) for cell in self.stored]
         self.missing = _MISSING.difference(options.not_na).union(options.na, [""])
         # Positions of the distinct cells that must be values, unless the column is text.
         self.present = [
             index
             for index, word in enumerate(self.words)
-            if word not in self.missing and (word.lower() not in _NO_VALUE or word in options.not_na)
+            if not spells_missing(word) and word not in options.na
         ]
         self.cells = [self.words[index] for index in self.present]
 
@@ -110,9 +110,9 @@ class Column:
         if kind == "text":
             return self.text()
         values = getattr(self, f"_{kind}s")()
-        self._note_missing(set(self.words).difference(self.cells))
         if len(self.present) == len(self.words):
             return values[self.codes]
+        self._note_missing(set(self.words).difference(self.cells), "--text with --not-na")
         position = np.full(len(self.words), -1)
         position[self.present] = np.arange(len(self.present))
         if kind == "boolean":
@@ -121,17 +121,17 @@ class Column:
             values = pd.array(values, dtype="Int64")
         return pd.api.extensions.take(values, position[self.codes], allow_fill=True)
 
-    def text(self, levels: Mapping[str, str] | None = None) -> np.ndarray:
-        """`levels` has the words that stand for a model's levels, which they do even if they spell a gap."""
+    def text(self, levels: Mapping[str, str] | None = None) -> Any:
+        """`levels` has the words that stand for a model's levels, even if they spell a missing value."""
         known = levels or {}
         missing = self.missing.difference(known).union(self.options.na, [""])
-        self._note_missing(missing.intersection(self.words))
+        self._note_missing(missing.intersection(self.words), "--not-na")
         labels = [None if word in missing else known.get(word, word) for word in self.words]
-        return np.array(labels, dtype=object)[self.codes]
+        return pd.Series(np.array(labels, dtype=object)).array.take(self.codes)
 
-    def _note_missing(self, words: Iterable[str]) -> None:
+    def _note_missing(self, words: Iterable[str], flags: str) -> None:
         if guessed := sorted(set(words).difference(self.options.na, [""])):
-            self.note(f"read {', '.join(map(repr, guessed))} as missing (--not-na keeps a word)")
+            self.note(f"read {', '.join(map(repr, guessed))} as missing ({flags} keeps a word)")
 
     def _guess(self) -> str:
         cells = self.cells
@@ -152,7 +152,7 @@ class Column:
             return "text"
         tests: dict[str, Callable[[str], bool]] = {
             "number": is_number,
-            "date": lambda cell: dates.iso_date(cell, "dmy") is not None,
+            "date": lambda cell: dates.DATE.fullmatch(cell) is not None,
             "duration": lambda cell: ":" in cell and dates.microseconds(cell) is not None,
         }
         counts = np.bincount(self.codes)[self.present]
@@ -166,10 +166,10 @@ class Column:
                 return kind
             if stray[0] and counts[stray].sum() == 1 < counts[~stray].sum():  # units, or the real header
                 return kind
-            if share <= 0.05:
-                closes = stray[-1] and counts[stray].sum() == 1 and self.codes[-1] == self.present[-1]
-                if closes and " " in cells[-1]:  # a footnote
-                    return kind
+            closes = stray[-1] and counts[stray].sum() == 1 and self.codes[-1] == self.present[-1]
+            if share <= 0.05 and closes and " " in cells[-1]:  # a footnote
+                return kind
+            if share <= 0.05 or (~stray).sum() > max(stray.sum(), 5):
                 self.note(
                     f"read as text, since {cells[stray.argmax()]!r} is no {kind} (--na if it means missing)"
                 )
@@ -245,21 +245,25 @@ class Column:
         return np.array([_LOOSE_TRUTH[cell.lower()] for cell in self.cells], dtype=bool)
 
     def _dates(self) -> np.ndarray:
-        order = self.options.date_order or self._date_order()
-        spelled = [dates.iso_date(cell, order) for cell in self.cells]
-        if any(iso and iso[:4] not in cell for iso, cell in zip(spelled, self.cells, strict=True)):
-            self.note("read two-digit years as 1969 to 2068")
         if self.cells and all(map(_DAY_NUMBER.fullmatch, self.cells)):
             raise self._refuse(0, "is not a date. If it is a spreadsheet's day number, format it as a date")
-        values = pd.to_datetime(spelled, format="ISO8601", errors="coerce", utc=True)
-        self._require(values.notna(), "a date")
-        return values.tz_localize(None).as_unit("us").to_numpy()
+        matches = list(map(dates.DATE.fullmatch, self.cells))
+        self._require(matches, "a date")
+        found = list(filter(None, matches))
+        if any(len(date["year"] or "") == 2 for date in found):
+            self.note("read two-digit years as 1969 to 2068")
+        values = dates.timestamps(found, self.options.date_order or self._date_order(found))
+        self._require(~np.isnat(values), "a date")
+        return values
 
-    def _date_order(self) -> str:
-        unsure = next((at for at, cell in enumerate(self.cells) if dates.depends_on_order(cell)), None)
+    def _date_order(self, found: list[re.Match[str]]) -> str:
+        either = (
+            at for at, date in enumerate(found) if date["mark"] and int(date["first"]) != int(date["second"])
+        )
+        unsure = next(either, None)
         if unsure is None:
             return "dmy"
-        orders = dates.proven_orders(self.cells) or self.conventions.orders
+        orders = dates.proven_orders(found) or self.conventions.orders
         if len(orders) != 1:
             raise self._refuse(
                 unsure,

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gputree.data.files.columns import Conventions, tidy
-from gputree.data.files.layout import (
+from gputree.cli.files.columns import Conventions, tidy
+from gputree.cli.files.layout import (
     FOOT_ROWS,
     SAMPLE_ROWS,
     Grid,
@@ -18,10 +18,8 @@ from gputree.data.files.layout import (
     find_header,
     note_empty_rows,
 )
-from gputree.data.files.options import Note, ReadOptions
+from gputree.cli.files.options import Note, ReadOptions
 from gputree.notices import require
-
-_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 
 
 def read_workbook(raw: bytes, options: ReadOptions, note: Note, aligned: bool) -> Grid:
@@ -30,11 +28,19 @@ def read_workbook(raw: bytes, options: ReadOptions, note: Note, aligned: bool) -
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # about styles and extensions
             book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
-            rows, stored = _read_sheet(_choose_sheet(book.worksheets, options.sheet, note))
+            sheet = _choose_sheet(book.worksheets, options.sheet, note)
+            rows = {number: list(map(_value, row)) for number, row in enumerate(sheet.iter_rows(), 1)}
+            if len(set(map(len, rows.values()))) > 1 or any(None in row for row in rows.values()):
+                _explain_empty_cells(rows, openpyxl.load_workbook(io.BytesIO(raw))[sheet.title])
     except (ValueError, MemoryError):
         raise
     except Exception as error:  # openpyxl passes on whatever zipfile and the XML parser raise
         raise ValueError(f"the file is not a readable xlsx workbook ({error})") from error
+    stored = {number for number, row in rows.items() if row}  # these have cells, if only empty ones
+    for row in rows.values():
+        while row and not tidy(row[-1]):
+            row.pop()
+    rows = {number: ["" if cell is None else cell for cell in row] for number, row in rows.items() if row}
     for number in [*options.skip_row, *(number for number in rows if number < (options.header_row or 0))]:
         rows.pop(number, None)
     top = find_header(dict(islice(rows.items(), SAMPLE_ROWS)), "row", options, note)
@@ -80,42 +86,30 @@ def _choose_sheet(sheets: list[Any], asked: str | None, note: Note) -> Any:
     return chosen
 
 
-def _read_sheet(sheet: Any) -> tuple[dict[int, list[Any]], set[int]]:
-    """The rows that hold something, by number; and the numbers of those that have cells, even empty ones."""
-    from openpyxl.utils import range_boundaries
-
-    rows = {number: [_value(cell) for cell in row] for number, row in enumerate(sheet.iter_rows(), 1)}
-    stored = {number for number, row in rows.items() if row}
-    with sheet._get_source() as source:  # a read-only sheet shows neither merges nor bare formulas
-        xml = source.read()
-    if bare := re.search(
-        rb'<c r="(\w+)"(?: s="\d+")?(?: t="n")?><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>', xml
-    ):
-        raise ValueError(
-            f"cell {bare[1].decode()} holds a formula that was never calculated: "
-            "open the workbook in a spreadsheet and save it"
-        )
-    for area in _MERGED.findall(xml):  # a cell merged downwards belongs to each of its rows
-        left, top, _, bottom = range_boundaries(area.decode())
+def _explain_empty_cells(rows: dict[int, list[Any]], written: Any) -> None:
+    """Fill merged cells, and refuse formulas without a value. Only a sheet loaded whole shows either."""
+    for number, row in rows.items():
+        for at, value in enumerate(row, 1):
+            if value is None and (cell := written.cell(number, at)).data_type == "f":
+                raise ValueError(
+                    f"cell {cell.coordinate} holds a formula that was never calculated: "
+                    "open the workbook in a spreadsheet and save it"
+                )
+    for area in written.merged_cells.ranges:  # a cell merged downwards belongs to each of its rows
+        left, top, _, bottom = area.bounds
         for number in range(top + 1, min(bottom, len(rows)) + 1):
             if len(rows[top]) >= left and any(map(tidy, rows[number])):
-                rows[number] += [""] * (left - len(rows[number]))
+                rows[number] += [None] * (left - len(rows[number]))
                 rows[number][left - 1] = rows[top][left - 1]
-    for row in rows.values():
-        while row and not tidy(row[-1]):
-            row.pop()
-    return {number: row for number, row in rows.items() if row}, stored
 
 
-def _value(cell: Any) -> str | float:
-    """A number as it is stored; anything else as text that reads back the same."""
+def _value(cell: Any) -> str | float | None:
+    """A number as it is stored, None for no value, and anything else as text that reads back the same."""
     value = cell.value
     if value is None:
-        return ""
-    if isinstance(value, bool | date | time):
+        return None if cell.data_type == "n" else ""  # a formula may give empty text
+    if isinstance(value, bool | date | time | timedelta):
         return str(value).removesuffix(" 00:00:00")
-    if isinstance(value, timedelta):
-        return str(value)
     if isinstance(value, int) and re.fullmatch("00+", cell.number_format or ""):  # a code such as 01234
         return str(value).zfill(len(cell.number_format))
     return value

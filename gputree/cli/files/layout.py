@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gputree.data.files.columns import Column, Conventions, is_gap, tidy
-from gputree.data.files.numerals import is_number
-from gputree.data.files.options import Note, ReadOptions, ignore
+from gputree.cli.files.columns import Conventions, spells_missing, tidy
+from gputree.cli.files.numerals import is_number
+from gputree.cli.files.options import Note, ReadOptions
 
 SAMPLE_ROWS, FOOT_ROWS = 100, 30
 _REMARK = re.compile(r"[*†©]|[^:]*:(?: |$)|(?:\S+ ){3}.*[^\W\d]{3}")
@@ -32,12 +32,6 @@ class Grid:
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.rows[row]}"
-
-    def drop(self, rows: list[int]) -> None:
-        self.columns, self.rows = (
-            [np.delete(cells, rows) for cells in self.columns],
-            np.delete(self.rows, rows),
-        )
 
 
 def find_header(sample: Mapping[int, Sequence[Any]], unit: str, options: ReadOptions, note: Note) -> int:
@@ -106,7 +100,9 @@ def _has_number(row: dict[int, str]) -> bool:
 
 def _labels(row: dict[int, str], below: dict[int, str]) -> bool:
     """Whether a word stands above a number."""
-    return any(is_number(below.get(at)) and not (is_number(word) or is_gap(word)) for at, word in row.items())
+    return any(
+        is_number(below.get(at)) and not (is_number(word) or spells_missing(word)) for at, word in row.items()
+    )
 
 
 def _is_data(row: dict[int, str], below: dict[int, str]) -> bool:
@@ -118,19 +114,14 @@ def _is_data(row: dict[int, str], below: dict[int, str]) -> bool:
     return {int(right) - int(left) for left, right in pairwise(numbers)} != {1}  # years, or 0, 1, 2
 
 
-def name_resolver(header: Sequence[str], expected: Collection[str]) -> Callable[[str], str]:
-    """Map a header cell to the one expected name that differs from it in case or padding alone."""
+def resolve_names(header: Sequence[str], expected: Collection[str]) -> list[str]:
+    """Give a column the one expected name that differs from its own in case or padding alone."""
     present = set(header)
     absent = [name for name in expected if name not in present]
     spellings = {tidy(name).casefold(): name for name in absent}
     counts = Counter(tidy(name).casefold() for name in (*absent, *present))
-    known = set(expected)
-
-    def resolve(name: str) -> str:
-        key = name.casefold()
-        return spellings.get(key, name) if name not in known and counts[key] == 2 else name
-
-    return resolve
+    unique = {key: name for key, name in spellings.items() if counts[key] == 2}
+    return [name if name in expected else unique.get(name.casefold(), name) for name in header]
 
 
 def named_columns(grid: Grid, note: Note) -> list[tuple[str, np.ndarray]]:
@@ -164,23 +155,17 @@ def drop_repeated_headers(grid: Grid, note: Note) -> None:
     if repeats:
         more = f" and {len(repeats) - 1:,} more" * (len(repeats) > 1)
         note(f"left out a repeat of the header at {grid.place(repeats[0])}{more}")
-        grid.drop(repeats)
+        grid.columns = [np.delete(cells, repeats) for cells in grid.columns]
+        grid.rows = np.delete(grid.rows, repeats)
 
 
-def drop_totals(grid: Grid, options: ReadOptions, note: Note) -> None:
-    """Remove a last row that is labelled as a total and is the sum of some column."""
-    if len(grid.rows) < 3 or not any(_TOTAL.fullmatch(tidy(cells[-1])) for cells in grid.columns):
+def refuse_totals(name: str, cells: np.ndarray, grid: Grid, options: ReadOptions, note: Note) -> None:
+    """Stop at a last row that alone is labelled as a total. It would ruin a tree, but it may be data."""
+    if len(cells) < 3 or not _TOTAL.fullmatch(tidy(cells[-1])) or cells[-1] in cells[:-1]:
         return
-    for cells in grid.columns:
-        try:
-            column = Column("", cells.astype(object), grid.place, grid.conventions, options, ignore)
-            values = column.read("number")
-        except ValueError:
-            continue
-        with np.errstate(all="ignore"):
-            adds_up = values[-1] != 0 and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3, atol=0)
-        if adds_up:
-            note(f"left out {grid.place(-1)}, which holds totals")
-            grid.drop([-1])
-            return
-    note(f"kept {grid.place(-1)}: it is labelled as a total but sums no column (--skip-row leaves it out)")
+    problem = (
+        f"{grid.place(-1)} is labelled {cells[-1]!r}: pass --skip-row {grid.rows[-1]} if it holds totals"
+    )
+    if name not in options.text:
+        raise ValueError(f"{problem}, or --text {name} if it is data")
+    note(problem)

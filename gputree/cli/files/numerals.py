@@ -10,11 +10,10 @@ _TO_ASCII = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | str.maketrans(
     "\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '"
 )
 _MONEY = r"R\$|US\$|[$€£¥₹]|EUR|USD|GBP|CHF"
-_UNITS = _MONEY + r"|%|°[CF]?|[kmµ]?g|[kcmµ]?m[²³]?|m?[lL]|lbs?|oz|ft|km/h|mph|kWh?|m?s|min|h"
 _DRESSED = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])?(?:(?P<money>{_MONEY}) ?)?(?P<inner>[-(])?"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<power>[eE][-+]?\d{1,4})?"
-    rf"(?P<minus>-)? ?(?P<unit>{_UNITS})?(?P<close>\))?",
+    rf" ?(?P<unit>{_MONEY}|%)?(?P<close>\))?",
     re.ASCII,
 )
 # By decimal mark: (whole part, group separator, fraction). 12,34,567 is the Indian grouping.
@@ -36,11 +35,11 @@ NO_NUMERAL = Numeral(None, None)
 
 
 def numeral(cell: str) -> Numeral:
-    """Read a sign, a unit and digit groups from a stripped cell."""
+    """Read a sign, a currency or percent sign, and digit groups from a stripped cell."""
     found = _DRESSED.fullmatch(cell if cell.isascii() else cell.translate(_TO_ASCII))
     if not found:
         return Numeral(cell, cell) if PLAIN.fullmatch(cell) else NO_NUMERAL
-    signs = [sign for sign in found.group("open", "sign", "inner", "minus") if sign]
+    signs = [sign for sign in found.group("open", "sign", "inner") if sign]
     if len(signs) > 1 or ("(" in signs) != bool(found["close"]) or (found["money"] and found["unit"]):
         return NO_NUMERAL
     sign = "-" if signs and signs != ["+"] else ""

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
 
-from gputree.data.files.columns import tidy
-from gputree.data.files.options import Note
+from gputree.cli.files.columns import tidy
+from gputree.cli.files.options import Note
 
 _DECIMAL = re.compile(r"-?[0-9]+(?:\.[0-9]+|,[0-9]{1,2})?")
 

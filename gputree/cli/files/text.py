@@ -1,0 +1,74 @@
+"""From the bytes of a CSV or TSV file to its records."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from itertools import filterfalse, islice
+
+from gputree.cli.files.options import Note
+
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "cp932", "cp949", "gb18030")
+_EVIDENCE_LINES = 8
+_SURE = 0.06  # below this confidence, chardet takes words such as "café" for Russian or Korean
+
+csv.field_size_limit(2**31 - 1)
+
+
+def as_utf8(raw: bytes, encoding: str | None, note: Note) -> bytes:
+    """The text in UTF-8, with a plain line feed for each line end."""
+    data = raw if raw.isascii() and not encoding else _decode(raw, encoding, note).encode()
+    data = data.removesuffix(b"\x1a")  # the end-of-file mark of DOS
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\0" in data:
+        line = data.count(b"\n", 0, data.index(b"\0")) + 1
+        raise ValueError(f"line {line} holds a NUL byte: correct it, or pass --encoding (such as utf-16-le)")
+    return data
+
+
+def _decode(raw: bytes, encoding: str | None, note: Note) -> str:
+    if not encoding:
+        import chardet
+
+        # chardet is made for prose. A table's digits drown its few words, so it is shown the words alone.
+        lines = islice(filterfalse(bytes.isascii, io.BytesIO(raw)), _EVIDENCE_LINES)
+        words = dict.fromkeys(filterfalse(bytes.isascii, re.split(rb'[\t\r\n,;"]', b"".join(lines))))
+        found = chardet.detect(b" ".join(words), include_encodings=_ENCODINGS, compat_names=False)
+        encoding = found["encoding"] or "utf-8"
+        if encoding not in ("utf-8", "cp1252") and found["confidence"] < _SURE:
+            raise ValueError(f"the encoding is unclear: pass --encoding, such as cp1252 or {encoding}")
+        if not encoding.startswith("utf-8"):
+            note(f"read the text as {encoding} (--encoding)")
+    try:
+        return raw.decode(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise ValueError(f"--encoding {encoding}: there is no such text encoding") from None
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is not {encoding} text: correct it, or pass --encoding") from None
+
+
+def with_plain_spaces(data: bytes) -> bytes:
+    """For a file split at white space: outside quotes, tabs become spaces and no line ends in one."""
+    parts = data.split(b'"')
+    parts[::2] = [re.sub(rb" +\n", b"\n", part.replace(b"\t", b" ")) for part in parts[::2]]
+    return b'"'.join(parts)
+
+
+def records(lines: Iterable[bytes], sep: str, first: int = 1) -> Iterator[tuple[int, int, list[str]]]:
+    """Yield the first line, the last line and the cells of each record."""
+    reader = csv.reader(map(bytes.decode, lines), delimiter=sep, skipinitialspace=True)
+    line = first
+    for cells in reader:
+        yield line, first + reader.line_num - 1, cells
+        line = first + reader.line_num
+
+
+def check_quotes(lines: list[bytes], sep: str, first: int) -> None:
+    """Refuse a record with a stray quote, which has swallowed the lines up to the next one."""
+    unpadded = (line.decode() if sep == " " else re.sub('" +', '"', line.decode()) for line in lines)
+    try:
+        list(csv.reader(unpadded, delimiter=sep, skipinitialspace=True, strict=True))
+    except csv.Error:
+        raise ValueError(f"line {first} has a quote that is not closed at the end of its cell") from None
