@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gputree.engine.devices import DeviceError
     from gputree.engine.growing import MemoryBudgetError
-    from gputree.ensemble.crossval import bagging_cv, boosting_cv
-    from gputree.ensemble.fitting import autoprune, bagging, boosting
+    from gputree.ensemble.fitting import autoprune
+    from gputree.ensemble.learners.adaboost import boosting, boosting_cv
+    from gputree.ensemble.learners.bagging import bagging, bagging_cv
     from gputree.ensemble.model import Ensemble, Interrupted
     from gputree.loading import load
     from gputree.methods import Method
@@ -43,8 +44,9 @@ __all__ = [
 _EXPORTS = {
     "gputree.engine.devices": ("DeviceError",),
     "gputree.engine.growing": ("MemoryBudgetError",),
-    "gputree.ensemble.crossval": ("bagging_cv", "boosting_cv"),
-    "gputree.ensemble.fitting": ("autoprune", "bagging", "boosting"),
+    "gputree.ensemble.fitting": ("autoprune",),
+    "gputree.ensemble.learners.adaboost": ("boosting", "boosting_cv"),
+    "gputree.ensemble.learners.bagging": ("bagging", "bagging_cv"),
     "gputree.ensemble.model": ("Ensemble", "Interrupted"),
     "gputree.loading": ("load",),
     "gputree.methods": ("Method",),

@@ -10,7 +10,6 @@ import pandas as pd
 import gputree
 from gputree import checks
 from gputree.data.columns import library, to_host
-from gputree.ensemble.prediction import decide
 from gputree.notices import require
 
 require("sklearn", "sklearn", "gputree.estimators")
@@ -182,8 +181,10 @@ class _ManyTrees(_Estimator):
 
     def _class_codes(self, table: Any) -> np.ndarray:
         state = self.model_._state
-        resources = replace(state.resources, threads=self.threads)
-        return decide(state.voters, state.encode(table)[0], state.size(), resources)
+        rows = state.locate(
+            state.encode(table)[0], state.size(), replace(state.resources, threads=self.threads)
+        )
+        return state.model.predict(rows, state.size())
 
     def _importance(self) -> pd.Series:
         return self.model_.importance

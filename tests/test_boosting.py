@@ -197,7 +197,7 @@ def test_five_thousand_noisy_rounds_stay_finite_and_hold_only_trees(boos):
     model = gputree.boosting("y ~ .", table, mfinal=5000, **options)
     held, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    tree_bytes = sum(array.nbytes for array in model._state.voters.trees)
+    tree_bytes = sum(array.nbytes for array in model._state.model.trees)
     assert held < 2 * tree_bytes + 2**19  # arrays grow by doubling
     assert peak < 6 * tree_bytes + 2**19
     assert (model.weights > 0).all()

@@ -1,6 +1,7 @@
 """Saving, loading and pickling ensembles."""
 
 import pickle
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -76,21 +77,25 @@ def test_version_1_files_still_load_and_extend():
 @pytest.mark.parametrize(
     ("header", "arrays"),
     [
-        ({"model": "stacking"}, {}),
-        ({"seed": -1}, {}),
-        ({"boos": 1}, {}),
-        ({"pool_size": 0}, {}),
+        ({"name": "stacking"}, {}),
+        ({"learner": {"seed": -1}}, {}),
+        ({"learner": {"seed": 0, "boos": True}}, {}),
+        ({"learner": {"seed": 0, "cp": 0.5}}, {}),
+        ({"learner": {}}, {}),
+        ({}, {"learner/pool_size": np.array([0])}),
+        ({}, {"base": np.array([0, np.inf])}),
+        ({}, {"scale": np.full(3, 2.0)}),
         ({"columns": {"weights": 3}}, {}),
-        ({}, {"says": np.ones(2)}),
-        ({}, {"says": np.array([1, np.nan, 1])}),
-        ({}, {"says": np.ones(3, np.int64)}),
+        ({}, {"scale": np.ones(2)}),
+        ({}, {"scale": np.array([1, np.nan, 1])}),
+        ({}, {"scale": np.ones(3, np.int64)}),
         ({}, {"counts": np.ones(1)}),
         ({}, {"validation": np.zeros(3)}),
-        ({}, {"pruning": np.zeros((2, 3))}),
-        ({}, {"pruning": np.zeros(3)}),
-        ({}, {"sample_rows": np.arange(3)}),
-        ({}, {"sample_rows": np.arange(3), "sample_bounds": np.array([0, 3])}),
-        ({}, {"sample_rows": np.arange(3), "sample_bounds": np.array([0, 1, 2, 9])}),
+        ({}, {"learner/pruning": np.zeros((2, 3))}),
+        ({}, {"learner/pruning": np.zeros(3)}),
+        ({}, {"learner/sample_rows": np.arange(3)}),
+        ({}, {"learner/sample_rows": np.arange(3), "learner/sample_bounds": np.array([0, 3])}),
+        ({}, {"learner/sample_rows": np.arange(3), "learner/sample_bounds": np.array([0, 1, 2, 9])}),
     ],
 )
 def test_a_damaged_file_is_refused(header, arrays, tmp_path):
@@ -100,3 +105,30 @@ def test_a_damaged_file_is_refused(header, arrays, tmp_path):
     write_model(path, *saved[:5], saved.header | header, saved.arrays | arrays)
     with pytest.raises(ValueError, match=r"cannot load .*invalid"):
         gputree.load(path)
+
+
+@pytest.mark.parametrize("name", ["boosting", "bagging"])
+def test_a_version_1_file_saves_as_version_2_with_nothing_lost(name, tmp_path):
+    old, table = (
+        DATA / "models" / f"{name}-v1.gputree",
+        load("iris" if name == "boosting" else "car.test.frame"),
+    )
+    assert_same_ensemble(reloaded(gputree.load(old), tmp_path), gputree.load(old), table)
+    before, after = read_model(old), read_model(tmp_path / "model")
+    assert (before.version, after.version) == (1, 2)
+    assert after.header["learner"].items() <= before.header.items()
+    assert ("coeflearn" in after.header["learner"]) == (name == "boosting")
+
+
+@pytest.mark.parametrize("entry", ["model.json", "sides.npy"])
+def test_a_small_file_that_unpacks_to_a_huge_one_is_refused(entry, tmp_path):
+    gputree.bagging("y ~ .", noisy(), mfinal=3).save(tmp_path / "model")
+    padding = b" " * (2**22 if entry == "model.json" else 2**26)
+    with (
+        zipfile.ZipFile(tmp_path / "model") as source,
+        zipfile.ZipFile(tmp_path / "padded", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as padded,
+    ):
+        for name in source.namelist():
+            padded.writestr(name, source.read(name) + padding * (name == entry))
+    with pytest.raises(ValueError, match="would unpack to"):
+        gputree.load(tmp_path / "padded")

@@ -15,7 +15,6 @@ import pytest
 import gputree
 from ensembles import SMALL, STUMPS, assert_same_ensemble, noisy
 from gputree.engine.progress import Progress
-from gputree.ensemble.votes import predict_at_sizes
 from tables import DATA, load, random_table
 
 RECORDED = [json.loads(line) for line in (DATA / "recorded_ensembles.jsonl").read_text().splitlines()]
@@ -73,8 +72,37 @@ def test_folds_are_shuffled_and_stratified(cross_validate):
     assert result.error == 0
     assert pd.crosstab(result.folds, table.y).to_numpy().max() == 1
     assert list(result.folds) != list(cross_validate("y ~ x", table, xval=4, minsplit=2, seed=1).folds)
-    with pytest.raises(ValueError, match="xval must be from 2 to 12"):
-        cross_validate("y ~ x", table, xval=13)
+    assert cross_validate("y ~ x", table, xval=13, mfinal=2, minsplit=2).folds.nunique() == 12
+
+
+@pytest.mark.parametrize("name", ["boosting", "bagging"])
+def test_overlapping_pairs_of_rows_serve_as_folds(name):
+    table, options = noisy(), {"mfinal": 4, **SMALL}
+    pairs = [(np.arange(100), np.arange(100, 220)), (np.arange(50, 200), np.arange(200, 280))]
+    fit = getattr(gputree, name)
+    alone = [fit("y ~ .", table.iloc[train], **options).evaluate(table.iloc[test]) for train, test in pairs]
+    result = getattr(gputree, f"{name}_cv")("y ~ .", table, xval=pairs, **options)
+    expected = pd.concat([each.predicted for each in alone]).sort_index(kind="stable")
+    pd.testing.assert_series_equal(result.predicted, expected)
+    assert (
+        result.error
+        == result.errorevol[4]
+        == pytest.approx((120 * alone[0].error + 80 * alone[1].error) / 200)
+    )
+    assert result.confusion.to_numpy().sum() == 200
+
+
+@pytest.mark.parametrize("name", ["boosting", "bagging"])
+def test_a_grid_with_a_loss_matrix_scores_the_risk(name):
+    table, folds = noisy(), np.arange(300) % 2
+    options = {"loss": [[0, 5], [1, 0]]}
+    search = gputree.grid_search(
+        "y ~ .", table, {"mfinal": [3]}, model=name, xval=folds, metric="risk", **options, **SMALL
+    )
+    model = getattr(gputree, name)("y ~ .", table[folds == 1], mfinal=3, **options, **SMALL)
+    wrong = model.predict(table[::2]) != table.y[::2]
+    assert search.metric == "risk"
+    assert search.scores.iloc[0, 0] == pytest.approx((wrong * np.where(table.y[::2] == "u", 5, 1)).mean())
 
 
 def test_roots_are_accepted():
@@ -110,11 +138,14 @@ def test_votes_add_up_the_trees(device, fit):
     model = fit(formula, table, mfinal=5, device="cpu", **SMALL)
     choices = np.array([tree.predict(table) for tree in model.trees])[:, :, None] == np.array(model.classes)
     votes = np.cumsum(choices * model.weights[:, None, None], axis=0)
-    staged = predict_at_sizes(model._state.voters, model._state.design().x, None, (2, 5))
-    for size, (codes, probabilities) in zip((2, 5), staged, strict=True):
-        np.testing.assert_array_equal(model.predict(table, "votes", size, device=device), votes[size - 1])
-        np.testing.assert_array_equal(model.predict(table, "prob", size), probabilities)
-        assert list(model.predict(table, mfinal=size)) == [model.classes[code] for code in codes]
+    for size in (2, 5):
+        own = votes[size - 1]
+        np.testing.assert_array_equal(model.predict(table, "votes", size, device=device), own)
+        np.testing.assert_array_equal(
+            model.predict(table, "prob", size), own / own.sum(axis=1, keepdims=True)
+        )
+        chosen = [model.classes.index(label) for label in model.predict(table, mfinal=size)]
+        np.testing.assert_array_equal(own[range(len(own)), chosen], own.max(axis=1))
         assert model.errorevol(table)[size] == model.evaluate(table, size).error
     pd.testing.assert_series_equal(model.predict(), model.predict(table))
     assert model.predict(table[:0], "prob").shape == (0, 3)

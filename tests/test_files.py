@@ -140,7 +140,7 @@ def test_foreign_truncated_and_newer_files_are_named_as_such(path):
         whole[:-1]: "truncated",
         whole[: len(whole) // 2]: "truncated",
         pack(path, "[" * 100_000, {}).read_bytes(): "not JSON",
-        pack(path, header | {"version": 2}, {"new": b"?"}).read_bytes(): "version 2, which is newer",
+        pack(path, header | {"version": 3}, {"new": b"?"}).read_bytes(): "version 3, which is newer",
     }.items():
         path.write_bytes(content)
         with pytest.raises(ValueError, match=f"cannot load .*model.gputree: .*{message}"):

@@ -1,20 +1,21 @@
 """Grown trees as flat arrays: pruning them, copying them, and sending rows down them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gputree.engine import budget
 from gputree_kernels.backend import Backend
-from gputree_kernels.blocks import Strided
+from gputree_kernels.blocks import Array, Strided
 from gputree_kernels.cpu.backend import CpuBackend
 from gputree_kernels.inputs import Trees
 from gputree_kernels.pruning import assess_trees, copy_trees
 from gputree_kernels.records import MAX_DEPTH, NODE, SPLIT
 from gputree_kernels.rules.descent import Descent
-from gputree_kernels.threads import stretches, usable_cores
-
-_VALUES_PER_UPLOAD = 2**25
+from gputree_kernels.threads import usable_cores
 
 
 class ForestBuilder:
@@ -85,6 +86,19 @@ def select(source: Trees, roots: np.ndarray | None = None, inner: np.ndarray | N
     return builder.trees()
 
 
+def pieces(source: Trees, parts: Iterable[slice]) -> Iterator[Trees]:
+    """Compact copies of some of the compact trees at a time, each at the cost of its own nodes."""
+    inner, complexity = source.nodes["left"] >= 0, source.nodes["complexity"].copy()
+    for part in parts:
+        roots = np.ascontiguousarray(source.roots[part])
+        if len(roots) == len(source.roots):
+            yield source
+        else:
+            builder = ForestBuilder(source)
+            builder.add(source, roots, inner, complexity)
+            yield builder.trees()
+
+
 def prune(
     source: Trees,
     alphas: np.ndarray,
@@ -120,57 +134,68 @@ def find_ends(
     `x` is variable x row, and `rows` (int64) picks some. With `own_roots` (int64) each row goes
     down only the tree at its root, and the result has a single line.
     """
-    roots = trees.roots if own_roots is None else own_roots
-    n_trees, n_rows = len(roots) if own_roots is None else 1, x.shape[1] if rows is None else len(rows)
-    ends = np.empty((n_trees, n_rows), np.int32)
-    descent = Descent(
-        nodes=trees.nodes,
-        splits=trees.splits,
-        sides=trees.sides,
-        roots=np.ascontiguousarray(roots),
-        n_trees=n_trees,
-        paired=own_roots is not None,
-        n_rows=n_rows,
-        leaves=ends,
-        **_in_place(x),
-        **({} if rows is None else {"chosen": True, "rows": np.ascontiguousarray(rows)}),
-    )
-    CpuBackend(threads or usable_cores()).descend(descent)
-    return ends
+    return Rows(x, CpuBackend(threads or usable_cores()), rows).ends(trees, own_roots)
 
 
-def sum_votes(trees: Trees, says: np.ndarray, x: np.ndarray, n_classes: int, backend: Backend) -> np.ndarray:
-    """Over the first `len(says)` trees, in order, each row's say for every class: row x class.
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Rows to send down trees on a device: those of `x` (variable x row) that `picks` lists, or all.
 
-    With `n_classes` 0 the single column is the sum of say times value.
+    `x` is on the host, and goes to a GPU when first needed, or is on that device already.
     """
-    n_rows, width = x.shape[1], max(n_classes, 1)
-    votes = np.zeros((n_rows, width))
-    with backend.active():
-        arrays = {
-            "nodes": trees.nodes,
-            "splits": trees.splits,
-            "sides": trees.sides,
-            "roots": trees.roots,
-            "says": says,
-        }
-        descent = Descent(**{name: backend.upload(array) for name, array in arrays.items()})
-        descent.bind(n_trees=len(says), n_votes=width, by_class=n_classes > 0)
-        if isinstance(backend, CpuBackend):
-            descent.bind(n_rows=n_rows, votes=votes, **_in_place(x))
-            backend.descend(descent)
-            return votes
-        for rows in stretches(n_rows, max(_VALUES_PER_UPLOAD // (len(x) + width), 1)):
-            part = votes[rows.start : rows.stop]
-            descent.bind(x=backend.upload(x[:, rows.start : rows.stop]), votes=backend.upload(part))
-            descent.bind(n_rows=len(rows), variable_stride=len(rows), row_stride=1)
-            backend.descend(descent)
-            part.ravel()[:] = backend.download(descent.votes, part.size, np.float64)
-    return votes
+
+    x: Array
+    backend: Backend
+    picks: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return self.x.shape[1] if self.picks is None else len(self.picks)
+
+    @property
+    def _must_upload(self) -> bool:
+        return isinstance(self.x, np.ndarray) and not isinstance(self.backend, CpuBackend)
+
+    def split(self, width: int) -> Iterator[tuple[slice, "Rows"]]:
+        """Few enough rows at a time to keep `width` numbers for each, and their positions."""
+        for piece in budget.split(len(self), 8 * (width + self._must_upload * len(self.x))):
+            part = slice(piece.start, piece.stop)
+            if self.picks is None:
+                yield part, replace(self, x=self.x[:, part])
+            else:
+                yield part, replace(self, picks=self.picks[part])
+
+    def send(self, trees: Trees, **fields: Any) -> None:
+        """Run a `Descent` with these fields, of which the arrays may be on the host."""
+        fields = {"nodes": trees.nodes, "splits": trees.splits, "sides": trees.sides} | fields
+        if len(self):
+            with self.backend.active():
+                self._descent.bind(**{name: self._place(value) for name, value in fields.items()})
+                self.backend.descend(self._descent)
+
+    def ends(self, trees: Trees, own_roots: np.ndarray | None = None) -> np.ndarray:
+        """See `find_ends`."""
+        paired = own_roots is not None
+        roots, n_trees = (own_roots, 1) if paired else (trees.roots, len(trees.roots))
+        with self.backend.active():
+            leaves = self.backend.empty(n_trees * len(self), np.int32)
+            self.send(trees, roots=roots, n_trees=n_trees, paired=paired, leaves=leaves, width=0)
+            return self.backend.download(leaves, len(leaves), np.int32).reshape(n_trees, len(self))
+
+    def _place(self, value: Any) -> Any:
+        return self.backend.upload(value) if isinstance(value, np.ndarray) else value
+
+    @cached_property
+    def _descent(self) -> Descent:
+        x, picks = self.x, self.picks
+        if self._must_upload:
+            x, picks = x if picks is None else x[:, picks], None
+            x = self.backend.upload(x).reshape(x.shape)
+        chosen = {} if picks is None else {"chosen": True, "rows": self._place(picks)}
+        return Descent(n_rows=len(self), **chosen, **_in_place(x))
 
 
 def _in_place(x: np.ndarray) -> dict[str, Any]:
-    """The fields by which a descent reads a host array of any strides."""
-    x = np.require(x, np.float64, "A")
+    """The fields by which a descent reads an array of any strides."""
+    x = np.require(x, np.float64, "A") if isinstance(x, np.ndarray) else x
     variable_stride, row_stride = (stride // x.itemsize for stride in x.strides)
     return {"x": Strided(x), "variable_stride": variable_stride, "row_stride": row_stride}

@@ -1,1 +1,1 @@
-"""Boosting and bagging: they build batches for the engine, and count the votes of the trees."""
+"""Ensembles: learners grow trees on the engine, and one additive model adds them up."""

@@ -1,87 +1,61 @@
-"""`boosting_cv` and `bagging_cv`: each fold is predicted by an ensemble fitted to the others."""
+"""Cross-validating an ensemble: each fold is predicted by one that was fitted to the others."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gputree import checks
-from gputree.data.design import Design
-from gputree.engine.folds import draw_folds, given_labels, number_folds
+from gputree.engine.folds import read_folds
 from gputree.engine.growing import Engine
 from gputree.engine.progress import Progress
 from gputree.ensemble import scoring
-from gputree.ensemble.bagging import bag
-from gputree.ensemble.boosting import boost
 from gputree.ensemble.fitting import read_call
-from gputree.ensemble.growing import Faults
-from gputree_kernels.threads import stretches
-
-# Folds are scored and dropped in groups of so many rows or trees, to bound the memory of leave-one-out.
-_ROWS_PER_GROUP = 2**24
-_TREES_PER_GROUP = 2**15
-_LEAST_GROUP = 10
+from gputree.ensemble.growing import Faults, grow_folds, table_rows
+from gputree.ensemble.learner import Learner
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation(scoring.Evaluation):
-    """Out-of-fold results. `errorevol` is the error at each size, and `folds` can be passed as `xval`."""
+    """Out-of-fold results. `errorevol` is the error at each size, and `folds` can be passed as `xval`.
+
+    `predicted` has an entry for each time that a row was held out.
+    """
 
     errorevol: pd.Series
-    folds: pd.Series
+    folds: Any
 
 
-def boosting_cv(formula: Any, data: Any, *, xval: Any = 10, **options: Any) -> CrossValidation:
-    """Cross-validate `boosting`, whose options it takes, all but `validation` and `patience`.
-
-    xval: a number of folds, shuffled by `seed` and stratified by class, or a label per row.
-    """
-    return _cross_validate("boosting", formula, data, xval, options)
-
-
-def bagging_cv(formula: Any, data: Any, *, xval: Any = 10, **options: Any) -> CrossValidation:
-    """Cross-validate `bagging`, whose options it takes, all but `samples` and `client`.
-
-    xval: a number of folds, shuffled by `seed` and stratified by class, or a label per row.
-    """
-    return _cross_validate("bagging", formula, data, xval, options)
-
-
-def _read_folds(design: Design, xval: Any, seed: int) -> np.ndarray:
-    if not (xval is None or isinstance(xval, Real | np.bool_)):
-        return number_folds(given_labels(design, xval))
-    n_rows = len(design.rows)
-    strata = design.response.values[:, 0] if design.schema.classes else None
-    return draw_folds(n_rows, checks.whole("xval", xval, 2, n_rows), seed, strata=strata)
-
-
-def _cross_validate(
-    model: str, formula: Any, data: Any, xval: Any, options: dict[str, Any]
+def cross_validate(
+    kind: type[Learner], formula: Any, data: Any, xval: Any, options: Mapping[str, Any]
 ) -> CrossValidation:
-    training, settings = read_call(model, formula, data, options | {"xval": xval})
-    design, resources, size = training.design, training.resources, settings.mfinal
-    folds, table = _read_folds(design, xval, settings.seed), scoring.training_rows(design)
-    n_folds, n_rounds = int(folds.max()), size if model == "boosting" else 1
-    engine = Engine(design, resources, settings.control, settings.criterion(design), n_folds * size, n_rounds)
-    grow = boost if model == "boosting" else bag
+    training, learner = read_call(kind, formula, data, {**options, "xval": xval})
+    design, resources, size = training.design, training.resources, learner.mfinal
+    folds, table = read_folds(design, xval, learner.seed), scoring.training_rows(design)
+    n_trees, n_rounds = len(folds) * size, size if kind.sequential else 1
+    engine = Engine(design, resources, learner.control, learner.run(design).criterion, n_trees, n_rounds)
 
-    values = np.empty(len(folds), np.int64 if design.schema.classes else np.float64)
-    losses, totals, faults = np.empty(len(folds)), np.zeros(size), Faults(design, settings)
-    group_size = max(min(_ROWS_PER_GROUP // len(folds), _TREES_PER_GROUP // size), _LEAST_GROUP)
-    with Progress(resources.progress, n_folds * size, "tree") as progress:
-        for group in stretches(n_folds, group_size):
-            masks = [folds != fold + 1 for fold in group]
-            for mask, voters in zip(masks, grow(engine, settings, masks, progress, lazy=True), strict=True):
-                rows = np.flatnonzero(~mask)
-                curve, values[rows] = scoring.follow_losses(voters, table, rows, resources.threads)
-                losses[rows] = scoring.losses(voters, scoring.take(design.response, rows), values[rows])
-                totals += curve
-                faults.add(voters)
+    scored, totals, faults = [], np.zeros(size), Faults(design)
+    with Progress(resources.progress, n_trees, "tree") as progress:
+        jobs = [(learner, fold) for fold in range(len(folds))]
+        for fold, (run, model) in enumerate(grow_folds(engine, folds, jobs, progress)):
+            rows = np.flatnonzero(folds.held_out(fold))
+            held_out = table.take(rows)
+            curve, values = scoring.follow_losses(model, table_rows(engine, rows), held_out)
+            scored.append(
+                (rows, values, scoring.losses(model, model.criterion.observe(held_out.response), values))
+            )
+            totals += curve
+            faults.add(run, model)
     faults.warn()
+    rows, values, losses = map(np.concatenate, zip(*scored, strict=True))
+    order = np.argsort(rows, kind="stable")
+    table, labels = table.take(rows[order]), folds.as_xval(design)
+    if folds.are_labels and len(folds.numbers) == 1:
+        labels = pd.Series(folds.numbers[0].astype(np.int64), design.index, name="fold")
     return CrossValidation(
-        **vars(scoring.evaluate(design.schema, table, values, losses)),
+        **vars(scoring.evaluate(design.schema, table, values[order], losses[order])),
         errorevol=scoring.by_size(totals / table.weights.sum()),
-        folds=pd.Series(folds.astype(np.int64), design.index, name="fold"),
+        folds=labels,
     )

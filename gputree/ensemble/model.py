@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -12,15 +11,19 @@ import pandas as pd
 from gputree import checks
 from gputree.engine.cluster import read_devices
 from gputree.engine.devices import Resources
-from gputree.ensemble import ordering, plots, prediction, samples, scoring
-from gputree.ensemble.growing import Job, Validation, tree_state
-from gputree.ensemble.state import EnsembleState
-from gputree.ensemble.votes import shares
+from gputree.ensemble import plots, scoring
+from gputree.ensemble.additive import Additive
+from gputree.ensemble.growing import Faults
+from gputree.ensemble.learner import Learner
+from gputree.ensemble.state import EnsembleState, Training, tree_state
+from gputree.ensemble.stopping import Validation
 from gputree.limits import MAX_TREES
+from gputree.options import ResourceOptions
 from gputree.tree.model import Tree
 from gputree.tree.plots import plot_importance
 
-_COEFFICIENTS = {"breiman": "AdaBoost.M1 (Breiman)", "freund": "AdaBoost.M1 (Freund)", "zhu": "SAMME"}
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Interrupted(KeyboardInterrupt):
@@ -34,7 +37,7 @@ class Interrupted(KeyboardInterrupt):
         return type(self), (self.ensemble,)
 
 
-class _ByTree(Sequence[Any]):
+class ByTree(Sequence[Any]):
     """A sequence with an item per tree, made when it is asked for."""
 
     def __init__(self, length: int, make: Callable[[int], Any], what: str) -> None:
@@ -55,7 +58,7 @@ class _ByTree(Sequence[Any]):
 
 
 class Ensemble:
-    """Boosted or bagged trees. It never changes: extending and pruning return a new one.
+    """Trees that predict together. It never changes: extending returns a new one.
 
     Methods take `data` as a table; without it they use the training rows. After a fit to `(X, y)`,
     those that need the response take such a pair, or `y=`. `mfinal` means the first so many trees,
@@ -75,20 +78,19 @@ class Ensemble:
     __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
-        state, settings = self._state, self._state.settings
-        name = _COEFFICIENTS[settings.coeflearn] if self.model == "boosting" else "Bagging"
+        state, name = self._state, self._state.learner.title
         best = "" if state.validation is None else f", best at {self.best_mfinal:,}"
         dropped = f"; {state.n_dropped:,} row(s) dropped for missing values" if state.n_dropped else ""
-        return f"{name} of {state.n_trees:,} {self.method} trees{best}: {state.schema.formula}{dropped}"
+        return f"{name} of {len(self.trees):,} {self.method} trees{best}: {state.schema.formula}{dropped}"
 
     @property
     def model(self) -> str:
-        """Either "boosting" or "bagging"."""
-        return self._state.settings.model
+        """The kind of ensemble, as `grid_search` names it."""
+        return self._state.learner.name
 
     @property
     def method(self) -> str:
-        return self._state.voters.criterion.name
+        return self._state.model.criterion.name
 
     @property
     def device(self) -> str:
@@ -102,13 +104,13 @@ class Ensemble:
     @property
     def trees(self) -> Sequence[Tree]:
         state = self._state
-        shared = state.schema, state.settings, state.device, state.n_dropped
-        return _ByTree(state.n_trees, lambda at: Tree(tree_state(state.voters, at, *shared)), "trees")
+        shared = state.schema, state.learner.control, state.device, state.n_dropped
+        return ByTree(len(state.model.scale), lambda at: Tree(tree_state(state.model, at, *shared)), "trees")
 
     @property
     def weights(self) -> np.ndarray:
-        """Each tree's say in the vote."""
-        return self._state.voters.says.copy()
+        """Each tree's weight in the vote."""
+        return self._state.model.scale.copy()
 
     @property
     def best_mfinal(self) -> int:
@@ -122,7 +124,7 @@ class Ensemble:
 
     @cached_property
     def importance(self) -> pd.Series:
-        """Each predictor's share, in percent, of the say times improvement of all primary splits."""
+        """Each predictor's share, in percent, of the tree weight times improvement of all primary splits."""
         return self._state.importance()
 
     def predict(
@@ -133,41 +135,40 @@ class Ensemble:
         *,
         device: str | None = None,
         threads: int | None = None,
-    ) -> Any:
+    ) -> pd.Series | pd.DataFrame:
         """Labels ("class"), shares of the vote ("prob") or "votes"; without classes, the trees' mean."""
-        state, classes = self._state, self._state.schema.classes
+        state, model, classes = self._state, self._state.model, self._state.schema.classes
         kinds = ("class", "prob", "votes") if classes else ("vector",)
         kind, size = kinds[0] if type is None else checks.choice("type", type, kinds), state.size(mfinal)
-        resources = self._resources(device=device, threads=threads)
         x, index = state.encode(data)
+        rows = state.locate(x, size, self._resources(device=device, threads=threads))
         if kind == kinds[0]:
-            return scoring.as_series(state.schema, prediction.decide(state.voters, x, size, resources), index)
-        votes = prediction.count_votes(state.voters, x, size, resources)
-        return pd.DataFrame(votes if kind == "votes" else shares(votes), index, pd.Index(classes), copy=False)
+            return scoring.as_series(state.schema, model.predict(rows, size), index)
+        sums = model.sums(rows, size)
+        return pd.DataFrame(
+            sums if kind == "votes" else model.linked(sums, size), index, pd.Index(classes), copy=False
+        )
 
     def evaluate(self, data: Any = None, mfinal: int | None = None, *, y: Any = None) -> scoring.Evaluation:
         """The `error`, `confusion` table and `predicted` values on rows with a known response."""
-        state = self._state
-        size, rows = state.size(mfinal), state.labelled(data, y)
-        values = prediction.decide(state.voters, rows.x, size, state.resources)
-        return scoring.evaluate(
-            state.schema, rows, values, scoring.losses(state.voters, rows.response, values)
-        )
+        state, model = self._state, self._state.model
+        size, (x, table) = state.size(mfinal), state.labelled(data, y)
+        values = model.predict(state.locate(x, size, state.resources), size)
+        losses = scoring.losses(model, model.criterion.observe(table.response), values)
+        return scoring.evaluate(state.schema, table, values, losses)
 
     def margins(self, data: Any = None, mfinal: int | None = None, *, y: Any = None) -> pd.Series:
         """Each row's share of the vote for its true class, less the largest other share."""
-        state = self._require_classes("margins")
-        size, rows = state.size(mfinal), state.labelled(data, y)
-        return scoring.margins(
-            shares(prediction.count_votes(state.voters, rows.x, size, state.resources)), rows
-        )
+        state, model = self._require_classes("margins"), self._state.model
+        size, (x, table) = state.size(mfinal), state.labelled(data, y)
+        sums = model.sums(state.locate(x, size, state.resources), size)
+        return scoring.margins(model.linked(sums, size), table)
 
     def errorevol(self, data: Any = None, y: Any = None) -> pd.Series:
         """The error of the first 1, 2, ... trees."""
-        state = self._state
-        return scoring.by_size(
-            scoring.error_curve(state.voters, state.labelled(data, y), state.resources.threads)
-        )
+        state, (x, table) = self._state, self._state.labelled(data, y)
+        rows = state.locate(x, state.model.size, state.resources)
+        return scoring.by_size(scoring.error_curve(state.model, rows, table))
 
     def extend(
         self,
@@ -180,85 +181,34 @@ class Ensemble:
         validation: Any = None,
         patience: int | None = None,
         client: Any = None,
-        **resources: Any,
-    ) -> "Ensemble":
+        **resources: Unpack[ResourceOptions],
+    ) -> Self:
         """Grow on to `mfinal` trees on the training table. The result equals a fit of that size.
 
         After loading, `weights` and `subset` must be given again, unless they named columns.
-        The other keywords are those of a fit: device, threads, memory and progress.
         """
-        state = self._state
-        if state.pruning is not None:
-            raise ValueError("a pruned ensemble cannot be extended: extend the original, then prune that")
-        unfit = (
-            {"client": client}
-            if self.model == "boosting"
-            else {"validation": validation, "patience": patience}
-        )
-        for name, value in unfit.items():
-            if value is not None:
+        state, keywords = self._state, {"validation": validation, "patience": patience, "client": client}
+        for name, value in keywords.items():
+            if value is not None and name not in state.learner.keywords:
                 raise ValueError(f"{name} does not apply to {self.model}")
-        settings = replace(state.settings, mfinal=checks.whole("mfinal", mfinal, state.n_trees, MAX_TREES))
-        training = state.read_again(
-            table, y, self._resources(client, **resources), weights=weights, subset=subset
-        )
-        job = Job(training, settings, state.columns, state.voters, state.given, client=client)
+        learner = state.learner.resized(checks.whole("mfinal", mfinal, state.model.size, MAX_TREES))
+        place = self._resources(client, **resources)
+        training = state.read_again(table, y, place, weights=weights, subset=subset)
         try:
-            return run(job, validation, patience)
-        except Interrupted:
-            if job.state is None or job.state.n_trees < state.n_trees:  # still replaying the old trees
+            return grow_ensemble(learner, training, state.columns, state.model, **keywords)
+        except Interrupted as stop:
+            if stop.ensemble is None or len(stop.ensemble.trees) < len(self.trees):  # it was still replaying
                 raise Interrupted(self) from None
             raise
 
-    @property
-    def samples(self) -> Sequence[np.ndarray]:
-        """For each bagged tree, the positions in the training table of the rows that it was grown on."""
-        state = self._require_bagging("samples")
-        numbers, given = state.numbers.tolist(), state.given
-        if given is not None:
-            return _ByTree(state.n_trees, lambda at: given[numbers[at]].copy(), "samples")
-        pool = np.arange(state.pool) if isinstance(state.pool, int) else state.pool
-        return _ByTree(
-            state.n_trees, lambda at: samples.draw(state.settings.seed, numbers[at], pool), "samples"
-        )
-
-    @property
-    def oob_error(self) -> float:
-        """The error when each training row is predicted by the trees that were not grown on it."""
-        return self._require_bagging("oob_error").oob_error
-
-    @property
-    def pruning(self) -> pd.DataFrame | None:
-        """After `prune_by_margin`: the original trees from the best down, and each prefix's accuracy."""
-        if (table := self._state.pruning) is None:
-            return None
-        columns = {"tree": table[:, 0].astype(np.int64), "score": table[:, 1], "accuracy": table[:, 2]}
-        return pd.DataFrame(columns, pd.RangeIndex(1, len(table) + 1, name="mfinal"))
-
-    def prune_by_margin(
-        self, train: Any, test: Any, margin: str = "unsupervised", *, weights: Any = None, subset: Any = None
-    ) -> "Ensemble":
-        """Keep the fewest of the trees, ranked by out-of-bag margins on `train`, that do best on `test`.
-
-        `margin` may also be "supervised". After a fit to `(X, y)`, both tables are such pairs.
-        """
-        if self.model != "bagging":
-            raise ValueError("prune_by_margin applies to bagging, not to boosting")
-        state, margin = (
-            self._require_classes("prune_by_margin"),
-            checks.choice("margin", margin, ordering.MARGINS),
-        )
-        training = state.read_again(train, None, state.resources, weights=weights, subset=subset)
-        return Ensemble(ordering.prune_by_margin(state, training, state.labelled(test), margin))
-
-    def plot_importance(self, ax: Any = None) -> Any:
+    def plot_importance(self, ax: Any = None) -> "Axes":
         return plot_importance(self.importance, ax)
 
-    def plot_margins(self, data: Any = None, train: Any = None, ax: Any = None) -> Any:
+    def plot_margins(self, data: Any = None, train: Any = None, ax: Any = None) -> "Axes":
         """The distribution of the margins, beside that of `train` if given. Either may be `(X, y)`."""
         return plots.plot_margins(self._curves(self.margins, data, train), ax)
 
-    def plot_errorevol(self, data: Any = None, train: Any = None, ax: Any = None) -> Any:
+    def plot_errorevol(self, data: Any = None, train: Any = None, ax: Any = None) -> "Axes":
         """Error against ensemble size, beside that of `train` if given. Either may be `(X, y)`."""
         return plots.plot_errorevol(self._curves(self.errorevol, data, train), ax)
 
@@ -278,11 +228,6 @@ class Ensemble:
         checks.known_options(given, own)
         return one_device(client, **own | {name: value for name, value in given.items() if value is not None})
 
-    def _require_bagging(self, member: str) -> EnsembleState:
-        if self.model != "bagging":
-            raise AttributeError(f"{member} belongs to bagging, not to boosting")
-        return self._state
-
     def _require_classes(self, purpose: str) -> EnsembleState:
         if not self.classes:
             raise ValueError(f"{purpose} needs classes, but the method is {self.method!r}")
@@ -296,12 +241,34 @@ def one_device(client: Any, **resources: Any) -> Resources:
     return checked
 
 
-def run(job: Job, validation: Any = None, patience: Any = None) -> Ensemble:
-    if validation is not None or patience is not None:
-        job.validation = Validation(
-            job.training.design.schema, validation, patience, job.training.resources.n_threads
-        )
+def grow_ensemble(
+    learner: Learner,
+    training: Training,
+    columns: dict[str, str],
+    start: Additive | None = None,
+    client: Any = None,
+    **stopping: Any,
+) -> Any:
+    """A `learner.fitted` on all the training rows. `stopping` holds the arguments of `Validation`."""
+    design, validation = training.design, None
+    run = learner.run(design, start=start)
+    if any(value is not None for value in stopping.values()):
+        validation = Validation(design.schema, training.resources.n_threads, **stopping)
+        run.watch = validation.should_stop
+
+    def finished() -> Any:
+        model, errors = run.model, None if validation is None else np.array(validation.errors)
+        if model is not None and errors is not None and len(errors) < model.size:  # the last was not scored
+            model = model.take(slice(len(errors))) if len(errors) else None
+        shared = design.schema, run.device, design.n_dropped, training, columns, errors
+        return model and learner.fitted(EnsembleState(model, run.learner, *shared))
+
     try:
-        return Ensemble(job.run())
+        learner.fit(run, design, training.resources, client)
     except KeyboardInterrupt:
-        raise Interrupted(Ensemble(job.state) if job.state else None) from None
+        raise Interrupted(finished()) from None
+    assert run.model is not None
+    faults = Faults(design)
+    faults.add(run, run.model)
+    faults.warn()
+    return finished()

@@ -1,36 +1,31 @@
-"""Margin-ordered pruning of a bagged ensemble, after Guo and Boukir (2013)."""
+"""Ranking resampled trees by out-of-bag margins, after Guo and Boukir (2013)."""
 
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 
+from gputree.engine.forest import Rows
 from gputree.ensemble import scoring
-from gputree.ensemble.state import EnsembleState, Training
+from gputree.ensemble.additive import Additive
 
 MARGINS = ("unsupervised", "supervised")
 
 
-def prune_by_margin(
-    state: EnsembleState, training: Training, test: scoring.Labelled, margin: str
-) -> EnsembleState:
-    """Rank the trees by how well they do on doubtful out-of-bag rows, and keep the shortest best prefix."""
-    design = training.design
-    rows, shares = scoring.training_rows(design), state.out_of_bag(design)[0].probabilities
-    assert shares is not None
+def score_trees(
+    model: Additive, table: scoring.Labelled, rows: Rows, in_bag: Callable[[range], np.ndarray], margin: str
+) -> np.ndarray:
+    """How well each tree does on those of its out-of-bag rows on which the vote is in doubt."""
+    shares = model.linked(*model.out_of_bag(rows, in_bag))
     if margin == "supervised":
-        margins = (scoring.margins(shares, rows).to_numpy() + 1) / 2
+        margins = (scoring.margins(shares, table).to_numpy() + 1) / 2
     else:
         top = np.sort(np.pad(shares, ((0, 0), (1, 0))), axis=1)
         margins = top[:, -1] - top[:, -2]
-    worth = -np.log(np.maximum(margins, 1 / state.n_trees)) * rows.weights
+    worth = -np.log(np.maximum(margins, 1 / model.size)) * table.weights
 
-    scores, node_classes = np.empty(state.n_trees), state.voters.trees.nodes["value"]
-    for part, ends in state.out_of_bag_ends(design):
-        right = (ends >= 0) & (node_classes[ends] == design.response.values[:, 0])
-        judged = ((ends >= 0) * rows.weights).sum(axis=1)
-        scores[part] = (right * worth).sum(axis=1) / np.where(judged > 0, judged, 1)
-    order = np.argsort(-scores, kind="stable")
-    ranked = state.voters.take(order)
-    errors = scoring.error_curve(ranked, test, training.resources.threads)
-    pruning = np.column_stack([state.numbers[order], scores[order], 1 - errors])
-    return replace(state, voters=ranked.take(slice(errors.argmin() + 1)), origin=training, pruning=pruning)
+    scores = []
+    for part, chunk in model.chunks(rows):
+        out, choices = ~in_bag(part), chunk.trees.nodes["value"][rows.ends(chunk.trees)]
+        right, judged = out & (choices == table.response.values[:, 0]), (out * table.weights).sum(axis=1)
+        scores.append((right * worth).sum(axis=1) / np.where(judged > 0, judged, 1))
+    return np.concatenate(scores)

@@ -8,21 +8,24 @@ import pandas as pd
 
 from gputree.data.design import Design, Response
 from gputree.data.schema import Schema
-from gputree.ensemble.votes import Poll, Voters, predict_at_sizes
+from gputree.engine.forest import Rows
+from gputree.ensemble.additive import Additive
 from gputree.notices import warn
 from gputree.tree.prediction import RATE_NAMES
-from gputree_kernels.threads import stretches
-
-_VOTES_PER_PIECE = 2**22
+from gputree_kernels.rules.descent import VOTE
 
 
 class Labelled(NamedTuple):
-    """Rows to score. `weights` is 0 where the response is missing."""
+    """The truth about some rows. `weights` is 0 where the response is missing."""
 
-    x: np.ndarray
     index: pd.Index
     response: Response
     weights: np.ndarray
+
+    def take(self, rows: np.ndarray | slice) -> "Labelled":
+        offset = None if self.response.offset is None else self.response.offset[rows]
+        response = replace(self.response, values=self.response.values[rows], offset=offset)
+        return Labelled(self.index[rows], response, self.weights[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,7 @@ class Evaluation:
 
 def training_rows(design: Design) -> Labelled:
     weights = np.ones(len(design.rows)) if design.weights is None else design.weights
-    return Labelled(design.x, design.index, design.response, weights)
+    return Labelled(design.index, design.response, weights)
 
 
 def as_pair(data: Any, y: Any = None) -> tuple[Any, Any]:
@@ -50,7 +53,9 @@ def as_pair(data: Any, y: Any = None) -> tuple[Any, Any]:
     return (data[0], data[1]) if y is None and isinstance(data, tuple) and len(data) == 2 else (data, y)
 
 
-def read_labelled(schema: Schema, data: Any, y: Any = None, needed: np.ndarray | None = None) -> Labelled:
+def read_labelled(
+    schema: Schema, data: Any, y: Any = None, needed: np.ndarray | None = None
+) -> tuple[np.ndarray, Labelled]:
     data, y = as_pair(data, y)
     x, index = schema.encode(data, needed)
     response = schema.encode_response(data, y)
@@ -64,12 +69,7 @@ def read_labelled(schema: Schema, data: Any, y: Any = None, needed: np.ndarray |
             f"{schema.response_name!r} has a class that was never seen in training in {n_unseen:,} row(s); "
             "they count as errors, and are left out of a confusion table"
         )
-    return Labelled(x, index, response, known.astype(np.float64))
-
-
-def take(response: Response, rows: np.ndarray) -> Response:
-    offset = None if response.offset is None else response.offset[rows]
-    return replace(response, values=response.values[rows], offset=offset)
+    return x, Labelled(index, response, known.astype(np.float64))
 
 
 def true_classes(response: Response) -> np.ndarray:
@@ -77,16 +77,11 @@ def true_classes(response: Response) -> np.ndarray:
     return np.nan_to_num(response.values[:, 0], nan=-1).astype(np.int64)
 
 
-def losses(voters: Voters, response: Response, values: np.ndarray) -> np.ndarray:
-    if len(voters.counts):
-        return values != response.values[:, 0]
-    return _method_losses(voters, voters.criterion.observe(response), values)
-
-
-def _method_losses(voters: Voters, observed: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The method's own loss, with each row's prediction standing in for a node."""
-    nodes = voters.trees._replace(nodes=values.view([("value", np.float64)]))
-    return voters.criterion.loss(observed, slice(None), nodes, np.arange(len(values)))
+def losses(model: Additive, observed: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Whether each row is misclassified; without classes, the method's own loss."""
+    return (
+        values != observed[0] if len(model.counts) else model.criterion.loss_of(observed, slice(None), values)
+    )
 
 
 def average(row_losses: np.ndarray, weights: np.ndarray) -> float:
@@ -121,27 +116,20 @@ def margins(shares: np.ndarray, rows: Labelled) -> pd.Series:
     return pd.Series(own - others.max(axis=1), rows.index, name="margin")
 
 
-def follow_losses(
-    voters: Voters, table: Labelled, rows: np.ndarray, threads: int | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted loss of some rows at each ensemble size, and their predictions by all the trees."""
-    n_trees, by_class = len(voters.says), len(voters.counts) > 0
-    totals, values = np.zeros(n_trees), np.empty(len(rows), np.int64 if by_class else np.float64)
-    for piece in stretches(len(rows), _VOTES_PER_PIECE // max(len(voters.counts), 1)):
-        some = rows[piece.start : piece.stop]
-        response, weights = take(table.response, some), table.weights[some]
-        if by_class:
-            poll = Poll(voters.counts, true_classes(response), weights)
-            for part, ends in voters.ends(table.x, some, range(n_trees), threads):
-                totals[part] += poll.add(voters.trees, ends, voters.says[part])
-            last = poll.leaders
-        else:
-            observed, counted = voters.criterion.observe(response), weights > 0
-            for tree, (last, _) in enumerate(
-                predict_at_sizes(voters, table.x, some, range(1, n_trees + 1), threads)
-            ):
-                totals[tree] += (_method_losses(voters, observed, last)[counted] * weights[counted]).sum()
-        values[piece.start : piece.stop] = last
+def follow_losses(model: Additive, rows: Rows, table: Labelled) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted loss of some rows at each size, and their predictions by all the trees."""
+    totals, values = np.zeros(model.size), np.empty(len(rows), np.int64 if len(model.counts) else np.float64)
+    for part, some in rows.split(8 * model.width):
+        _, response, weights = table.take(part)
+        if model.term == VOTE:
+            missed, values[part] = model.follow_vote(some, true_classes(response), np.array(weights))
+            totals += missed
+            continue
+        observed, counted = model.criterion.observe(response), weights > 0
+        for size, sums in enumerate(model.staged(some, range(1, model.size + 1)), start=1):
+            values[part] = model.decide(sums, size)
+            row_losses = losses(model, observed, values[part])
+            totals[size - 1] += (row_losses[counted] * weights[counted]).sum()
     return totals, values
 
 
@@ -149,5 +137,6 @@ def by_size(errors: np.ndarray) -> pd.Series:
     return pd.Series(errors, pd.RangeIndex(1, len(errors) + 1, name="mfinal"), name="error", copy=True)
 
 
-def error_curve(voters: Voters, table: Labelled, threads: int | None) -> np.ndarray:
-    return follow_losses(voters, table, np.flatnonzero(table.weights), threads)[0] / table.weights.sum()
+def error_curve(model: Additive, rows: Rows, table: Labelled) -> np.ndarray:
+    scored = np.flatnonzero(table.weights)
+    return follow_losses(model, replace(rows, picks=scored), table.take(scored))[0] / table.weights.sum()

@@ -16,12 +16,13 @@ import numpy as np
 from gputree.atomic import replacing
 from gputree.limits import MAX_MODEL_BYTES
 
-FORMAT, VERSION = "gputree model", 1
+FORMAT, VERSION = "gputree model", 2
 HEADER = "model.json"
 
 FilePath = str | os.PathLike[str]
 
-_MOST_DEFLATION = 1040  # deflate shrinks nothing by more than about 1032 to 1
+# What a deflated file may unpack to: so many bytes, or so many times its size. JSON grows again when parsed.
+_UNPACKED_HEADER, _UNPACKED_FILE = (2**21, 5), (2**26, 20)
 _NPY_START = b"\x93NUMPY\x01\x00"
 # NumPy's own reader evaluates this text as a literal, and allocates whatever shape it declares.
 _NPY_HEADER = re.compile(
@@ -64,7 +65,7 @@ def _check_size(size: int) -> None:
 
 
 def read_archive(path: FilePath) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The header and the arrays of a file in a version of the format that is known."""
+    """The header, with its `version`, and the arrays of a file in a version of the format that is known."""
     with Path(path).expanduser().open("rb") as file:
         size = os.fstat(file.fileno()).st_size
         _check_size(size)
@@ -81,14 +82,23 @@ def _read_entries(file: BinaryIO, size: int) -> tuple[dict[str, Any], dict[str, 
         entries = {entry.filename: entry for entry in archive.infolist()}
         if HEADER not in entries:
             raise ValueError(f"it is not a gputree model file: it has no {HEADER}")
-        _check_size(sum(entry.file_size for entry in entries.values()))
+        _check_size(total := sum(entry.file_size for entry in entries.values()))
+        for unpacked, (most, ratio) in (
+            (entries[HEADER].file_size, _UNPACKED_HEADER),
+            (total, _UNPACKED_FILE),
+        ):
+            if unpacked > max(most, ratio * size):
+                raise ValueError(
+                    f"its {size:,} bytes would unpack to {total:,}; if you trust it, zip it again "
+                    "without compression"
+                )
         if len(entries) < len(archive.infolist()):
             raise DamageError("two entries have one name")
 
         def read(entry: zipfile.ZipInfo) -> bytes:
-            most = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: _MOST_DEFLATION}.get(entry.compress_type)
+            known = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
             inside = 0 <= entry.header_offset <= size - entry.compress_size
-            if not most or not inside or entry.flag_bits & 1 or entry.file_size > most * entry.compress_size:
+            if not known or not inside or entry.flag_bits & 1:
                 raise DamageError(f"the entry {entry.filename!r} cannot be read")
             with archive.open(entry) as stream:
                 return stream.read(entry.file_size + 1)  # reading to the end checks the CRC
@@ -112,7 +122,7 @@ def _parse_header(content: bytes) -> dict[str, Any]:
         raise DamageError(f"{HEADER} is not JSON with finite numbers") from error
     if type(header) is not dict or header.pop("format", None) != FORMAT:
         raise ValueError("it is not a gputree model file")
-    version = header.pop("version", None)
+    version = header.get("version")
     if type(version) is not int or version < 1:
         raise DamageError("it has no format version")
     if version > VERSION:

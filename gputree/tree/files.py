@@ -47,6 +47,7 @@ class Saved(NamedTuple):
     control: Control
     header: dict[str, Any]
     arrays: dict[str, np.ndarray]
+    version: int
 
 
 def write_model(
@@ -95,6 +96,7 @@ def read_model(path: FilePath) -> Saved:
     """Read and check a file. Any fault in it is a ValueError."""
     with naming(path):
         sections, arrays = read_archive(path)
+        version = sections.pop("version")
         require("header", {name: type(value) for name, value in sections.items()} == _SECTIONS)
         require("kind of model", sections["kind"] in KINDS)
         require("method", sections["method"] in CRITERIA)
@@ -104,7 +106,7 @@ def read_model(path: FilePath) -> Saved:
         integrity.check_trees(trees, schema, criterion)
         require("names of arrays", all(name.startswith(_OWN) for name in arrays))
     own = {name.removeprefix(_OWN): array.astype(array.dtype.type) for name, array in arrays.items()}
-    return Saved(sections["kind"], trees, schema, criterion, control, sections["model"], own)
+    return Saved(sections["kind"], trees, schema, criterion, control, sections["model"], own, version)
 
 
 def _read_settings(sections: dict[str, Any]) -> tuple[Schema, Criterion, Control]:

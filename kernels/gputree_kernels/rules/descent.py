@@ -1,4 +1,4 @@
-"""The argument block for sending rows down finished trees, and what a row adds to a vote."""
+"""The argument block for sending rows down finished trees, and what a tree adds to a row's sums."""
 
 import numpy as np
 
@@ -6,6 +6,10 @@ from ..blocks import Block, array, integer, opener
 from ..compiling import inline_rule
 from ..records import NODE, SPLIT
 from .lanes import product
+
+# What a tree adds, times its scale: 1 to its leaf's class, its leaf's value to one column, or its leaf's
+# probability to each class.
+VOTE, VALUE, PROBABILITIES = range(3)
 
 
 class Descent(Block):
@@ -26,11 +30,14 @@ class Descent(Block):
 
     # Either the node in which each row ends: tree x row.
     leaves = array(np.int32)
-    # Or, if n_votes > 0, sums over the trees in order: row x n_votes.
-    n_votes = integer()
-    by_class = integer()  # a tree gives its say to one class; otherwise it adds its say times its value
-    says = array(np.float64)
-    votes = array(np.float64)
+    # Or, if width > 0, sums over the trees in order: row x width.
+    width = integer()
+    sums = array(np.float64)
+    term = integer()  # VOTE, VALUE or PROBABILITIES; with VALUE, the trees take the columns in turn
+    scale = array(np.float64)  # by tree
+    probabilities = array(np.float64)  # node x width
+    has_skips = integer()
+    skips = array(np.int8)  # tree x row: whether the tree adds nothing to the row
 
 
 open_descent = opener(Descent)
@@ -49,9 +56,16 @@ def root_for(descent: Descent, tree: int, index: int) -> int:
 @inline_rule
 def arrive(descent: Descent, tree: int, index: int, node: int) -> None:
     """Record that a row ends in a node."""
-    if descent.n_votes == 0:
+    width = descent.width
+    if width == 0:
         descent.leaves[tree * descent.n_rows + index] = node
-    elif descent.by_class:
-        descent.votes[index * descent.n_votes + int(descent.nodes[node].value)] += descent.says[tree]
-    else:
-        descent.votes[index] += product(descent.says[tree], descent.nodes[node].value)
+    elif not (descent.has_skips and descent.skips[tree * descent.n_rows + index]):
+        first, scale = index * width, descent.scale[tree]
+        if descent.term == VOTE:
+            descent.sums[first + int(descent.nodes[node].value)] += scale
+        elif descent.term == VALUE:
+            column = tree % width if width > 1 else 0
+            descent.sums[first + column] += product(scale, descent.nodes[node].value)
+        else:
+            for column in range(width):
+                descent.sums[first + column] += product(scale, descent.probabilities[node * width + column])

@@ -1,0 +1,7 @@
+"""The learners, by the name that grids and model files know them by."""
+
+from gputree.ensemble.learner import Learner
+from gputree.ensemble.learners.adaboost import AdaBoost
+from gputree.ensemble.learners.bagging import Bagging
+
+LEARNERS: dict[str, type[Learner]] = {learner.name: learner for learner in (AdaBoost, Bagging)}

@@ -1,0 +1,38 @@
+"""The keywords that public functions share, as editors and type checkers see them. See docs/options.md."""
+
+from typing import Any, TypedDict
+
+from gputree.methods import Method
+
+
+class TreeOptions(TypedDict, total=False):
+    minsplit: int | None
+    minbucket: int | None
+    cp: float | None
+    maxdepth: int | None
+    maxcompete: int | None
+    maxsurrogate: int | None
+    usesurrogate: int | None
+    surrogatestyle: int | None
+    factor_surrogates: str | None
+    max_exact_levels: int | None
+    cost: Any
+    split: str | None
+    prior: Any
+    loss: Any
+    shrink: float | None
+    xval_loss: str | None
+
+
+class ResourceOptions(TypedDict, total=False):
+    device: str
+    threads: int | None
+    memory: float | None
+    progress: bool | str
+
+
+class FitOptions(TreeOptions, ResourceOptions, total=False):
+    method: str | Method | None
+    weights: Any
+    subset: Any
+    seed: int
