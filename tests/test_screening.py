@@ -7,6 +7,7 @@ import pytest
 
 import gputree
 from gputree import limits
+from gputree.cli import run
 from gputree.data.design import prepare
 from gputree.notices import GputreeWarning
 
@@ -107,3 +108,12 @@ def test_numbers_with_a_stray_word_are_refused(word):
 def test_labels_that_are_partly_digits_stay_labels(labels):
     table = {"g": labels * 20, "y": np.arange(20.0 * len(labels))}
     assert prepare("y ~ .", table).schema.variables[0].levels == tuple(sorted(labels))
+
+
+def test_the_command_line_leaves_out_an_identifier_and_takes_text_as_told(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    tickets().assign(z=[*map(str, range(9)), "10+"] * 40).to_csv("table.csv", index=False)
+    assert run(["fit", "table.csv", "y ~ .", "--text", "z", "-o", "model"]) == 0
+    assert "left out 'ticket'" in capsys.readouterr().err
+    assert set(gputree.load("model").splits["var"]) == {"x", "z"}
+    assert run(["predict", "model", "table.csv"]) == 0

@@ -1,6 +1,6 @@
 """Reading a data file for a formula or for a model, so that only the columns in use can be at fault."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,11 @@ import pandas as pd
 from gputree.cli.files import ReadOptions, read_table
 from gputree.cli.options import READING
 from gputree.cli.outputs import note
+from gputree.data.columns import read_column
 from gputree.data.design import choose_terms
-from gputree.data.formula import Term, parse_formula
+from gputree.data.formula import named_terms, parse_formula
 from gputree.data.schema import Schema
+from gputree.data.screening import stray_words
 from gputree.data.tables import as_table
 
 _COLUMN_OPTIONS = ("weights", "subset", "xval", "groups")
@@ -21,17 +23,11 @@ def read_flags(options: dict[str, Any]) -> ReadOptions:
     return ReadOptions(**{name: value for name, value in options.items() if name in READING})
 
 
-def _mentioned(terms: list[Term]) -> Iterator[str]:
-    for _, item in terms:
-        if item is not None:
-            yield from _mentioned(item) if isinstance(item, list) else item.columns
-
-
 def read_training(path: str, formula: str, keywords: dict[str, Any], flags: ReadOptions) -> pd.DataFrame:
     """`keywords` are those of the fit, of which some name columns."""
     response, terms = parse_formula(formula)
     reserved = [keywords[name] for name in _COLUMN_OPTIONS if isinstance(keywords.get(name), str)]
-    named = [*response.columns, *reserved, *_mentioned(terms)]
+    named = [*response.columns, *reserved, *(name for term in named_terms(terms) for name in term.columns)]
 
     def used(header: list[str]) -> set[str]:
         columns = as_table(dict.fromkeys([*named, *header], ()))  # the fit reports a name that is absent
@@ -42,6 +38,9 @@ def read_training(path: str, formula: str, keywords: dict[str, Any], flags: Read
     table = read_table(path, kinds=kinds, options=flags, note=note, expected=named, used=used)
     for name in table.columns.intersection(response.columns):
         table[name] = _whole(table[name])
+    for name in table.columns.intersection(list(flags.text)):
+        if stray_words(read_column(table[name], name)):  # --text says that they are labels
+            table[name] = table[name].astype("category")
     return table
 
 
@@ -58,7 +57,7 @@ def read_like(path: str, schema: Schema, wanted: Collection[str] | None, flags: 
     labels = [(term, each.levels) for term, each in zip(schema.terms, schema.variables, strict=True)]
     levels = {
         term.columns[0]: known
-        for term, known in [*labels, (schema.response_term, schema.classes)]
+        for term, known in [*labels, (schema.response_term, schema.class_labels)]
         if term and known and len(term.columns) == 1
     }
     kinds = {name: schema.column_kinds.get(name, "text") for name in wanted or ()}

@@ -38,21 +38,27 @@ def describe_identifier(column: Column, name: str) -> str | None:
     return f"{name!r} ({n_labels:,} different labels in {n_rows:,} rows)"
 
 
-def refuse_stray_words(column: Column, name: str, remedy: str) -> None:
-    """Raise for text that is numbers but for a few words. `remedy` says how to get labels after all."""
+def stray_words(column: Column) -> list[str]:
+    """The words of a text column that is numbers but for a few of them; nothing for any other."""
     if len(column.levels) <= _FEWEST_NUMBERS:
-        return
+        return []
     counts = _counts(column)
     labels = np.array(column.levels, object)[counts > 0]
     counts = counts[counts > 0]
     if not any(map(looks_numeric, labels[:: len(labels) // _SAMPLE + 1])):
-        return
+        return []
     is_number = np.fromiter(map(looks_numeric, labels), bool, len(labels))
     numbers, words = labels[is_number], labels[~is_number]
     if not len(words) or len(numbers) < _FEWEST_NUMBERS or any(map(_has_leading_zero, numbers)):
-        return  # leading zeros mark codes
+        return []  # leading zeros mark codes
     share = counts[~is_number].sum() / counts.sum()
-    if share <= 0.02 or (len(words) <= _FEW_WORDS and (share <= 0.25 or len(numbers) >= _MANY_NUMBERS)):
+    are_few = len(words) <= _FEW_WORDS and (share <= 0.25 or len(numbers) >= _MANY_NUMBERS)
+    return words.tolist() if are_few or share <= 0.02 else []
+
+
+def refuse_stray_words(column: Column, name: str, remedy: str) -> None:
+    """`remedy` says how to get labels after all."""
+    if words := stray_words(column):
         shown = ", ".join(repr(word[:40]) for word in words[:5]) + ", ..." * (len(words) > 5)
         raise ValueError(
             f"column {name!r} holds numbers, but also {shown}. Make it numeric, with those missing, as "
