@@ -1,8 +1,4 @@
-"""Small inputs on which tree libraries fail, H1 to H20. Their figures are rpart's, where it is right.
-
-`pytest -k test_h17` also finds the parts of a case that live with their subject: H12 in test_search.py,
-H15 and H19 in test_files.py, and H17 and H18 in test_boosting.py.
-"""
+"""Small inputs on which tree libraries fail. Their figures are rpart's, where it is right."""
 
 import gc
 import re
@@ -35,14 +31,14 @@ def six_normals():
     return pd.DataFrame(np.random.default_rng(0).normal(size=(500, 6)), columns=list("abcdey"))
 
 
-def test_h1_an_unseen_level_follows_the_surrogate():
+def test_an_unseen_level_follows_the_surrogate():
     fit = rpart("y ~ g + x", LEVELS)
     with pytest.warns(GputreeWarning, match="column 'g' .* 2 rows: 'z'") as caught:
         assert fit.predict(pd.DataFrame({"g": ["z", "z"], "x": [5, 45]})).tolist() == [0, 1]
     assert len(caught) == 1
 
 
-def test_h1_a_level_only_in_a_held_out_fold_follows_the_surrogate():
+def test_a_level_only_in_a_held_out_fold_follows_the_surrogate():
     table = pd.concat([LEVELS, pd.DataFrame({"g": "z", "x": [5, 45], "y": [0.0, 1.0]})], ignore_index=True)
     folds = [*np.arange(50) % 5, 0, 0]
     assert rpart("y ~ g + x", table, xval=folds).xpred(0.01).iloc[-2:, 0].tolist() == [0, 1]
@@ -50,7 +46,7 @@ def test_h1_a_level_only_in_a_held_out_fold_follows_the_surrogate():
     assert search.predictions(0)[1].tolist()[-2:] == [0, 1]
 
 
-def test_h2_missing_predictors_in_tuning_boosting_and_scoring():
+def test_missing_predictors_in_tuning_boosting_and_scoring():
     i = np.arange(100)
     columns = {"a": pd.array(i, "Int64"), "b": i * 2.0, "y": np.where(i < 60, "lo", "hi")}
     table = pd.DataFrame(columns, index=i[::-1] + 500)
@@ -64,7 +60,7 @@ def test_h2_missing_predictors_in_tuning_boosting_and_scoring():
         assert list(model.predict(new).items()) == [("p", "hi"), ("q", "lo")]
 
 
-def test_h3_an_excluded_column_is_not_needed_stored_or_checked(tmp_path):
+def test_an_excluded_column_is_not_needed_stored_or_checked(tmp_path):
     table = pd.DataFrame({"id": [f"r{i}" for i in range(40)], "x": range(40), "y": STEP})
     fit = rpart("y ~ . - id", table)
     assert fit.splits["threshold"].tolist() == [19.5]
@@ -77,7 +73,7 @@ def test_h3_an_excluded_column_is_not_needed_stored_or_checked(tmp_path):
         rpart("y ~ . - idd", table)
 
 
-def test_h4_a_hundred_levels():
+def test_a_hundred_levels():
     i = np.arange(1000)
     table = pd.DataFrame({"g": [f"L{k:03d}" for k in i % 100], "y": ((i % 100 * 7) % 10 >= 5) * 1.0})
     fit = rpart("y ~ g", table)
@@ -86,19 +82,19 @@ def test_h4_a_hundred_levels():
 
     three, start = table.assign(y=np.array(["p", "q", "r"])[i % 100 % 3]), time.process_time()
     with pytest.warns(GputreeWarning, match="'g' come from a heuristic"):
-        fit = rpart("y ~ g", three)
+        fit = rpart("y ~ g", three, threads=1)
     assert time.process_time() - start < 10
     assert fit.splits["exact"].tolist() == [False, False]
     assert fit.predict().tolist() == three["y"].tolist()
 
 
-def test_h5_infinity_is_the_largest_number():
+def test_infinity_is_the_largest_number():
     fit = rpart("y ~ x", pd.DataFrame({"x": [*range(1, 21), *[np.inf] * 20], "y": STEP}))
     assert fit.frame[["n", "dev"]][1:].to_numpy().tolist() == [[20, 0], [20, 0]]
     assert fit.predict(pd.DataFrame({"x": [np.inf]})).tolist() == [1]
 
 
-def test_h5_a_row_without_predictors_is_dropped_and_reported():
+def test_a_row_without_predictors_is_dropped_and_reported():
     fit = rpart("y ~ x", pd.DataFrame({"x": [*range(50), None], "y": [0.0] * 30 + [1.0] * 21}))
     assert fit.frame.loc[1, "n"] == 50
     assert "1 observation deleted due to missingness" in str(fit)
@@ -107,13 +103,13 @@ def test_h5_a_row_without_predictors_is_dropped_and_reported():
 @pytest.mark.parametrize(
     ("x", "cut"), [(1.7e9 + np.arange(40), 1700000019.5), (np.arange(40) * 1e-9, 1.95e-8)]
 )
-def test_h6_values_that_float32_merges(device, x, cut):
+def test_values_that_float32_merges(device, x, cut):
     fit = rpart("y ~ x", pd.DataFrame({"x": x, "y": STEP}), device=device)
     assert fit.splits["threshold"].tolist() == approx([cut], rel=1e-15, abs=0)
     assert fit.predict().tolist() == STEP
 
 
-def test_h7_the_first_column_wins_a_tie(device):
+def test_the_first_column_wins_a_tie(device):
     table = pd.DataFrame({"b": range(40), "a": range(40), "y": STEP})
     first = rpart("y ~ .", table, xval=0, device="cpu")
     assert first.frame["var"].tolist() == ["b", "<leaf>", "<leaf>"]
@@ -124,7 +120,7 @@ def test_h7_the_first_column_wins_a_tie(device):
     assert alone[0].predict(pd.DataFrame({"b": [None], "a": [None]})).tolist() == [0.5]
 
 
-def test_h8_a_root_says_why_and_every_call_works():
+def test_a_root_says_why_and_every_call_works():
     table = pd.DataFrame({"x": [0] * 100 + [1] * 100, "y": list("p" * 2 + "n" * 98 + "p" * 30 + "n" * 70)})
     with pytest.warns(GputreeWarning, match="no split changes the predicted class.*prior.*loss.*negative cp"):
         fit = rpart("y ~ x", table, cp=0)
@@ -138,7 +134,7 @@ def test_h8_a_root_says_why_and_every_call_works():
     assert any("200" in text.get_text() for text in fit.plot(ax=axes).texts)
 
 
-def test_h9_held_out_predictions_at_every_cp():
+def test_held_out_predictions_at_every_cp():
     i = np.arange(100)
     table = pd.DataFrame({"x": i, "y": 100.0 + (i * 37) % 11 + i // 25})
     fit = rpart("y ~ x", table, cp=0, minsplit=4, xval=i % 10)
@@ -149,7 +145,7 @@ def test_h9_held_out_predictions_at_every_cp():
     assert_allclose(squares.sum(axis=0) / fit.frame.loc[1, "dev"], fit.cptable["xerror"])
 
 
-def test_h10_equal_complexities_are_pruned_together():
+def test_equal_complexities_are_pruned_together():
     i, sizes = np.arange(64), [0, 1, 3, 7]
     fit = rpart("y ~ x", pd.DataFrame({"x": i, "y": 100.0 * (i // 16) + (i // 8) % 2}), cp=0, minsplit=2)
     assert fit.cptable["nsplit"].tolist() == sizes
@@ -163,7 +159,7 @@ def test_h10_equal_complexities_are_pruned_together():
 
 
 @pytest.mark.parametrize("n_rows", [30, 1])
-def test_h11_one_class(n_rows):
+def test_one_class(n_rows):
     table = pd.DataFrame({"x": range(n_rows), "y": "a"})
     with pytest.warns(GputreeWarning, match="only a root: every row has the class 'a'"):
         fit = rpart("y ~ x", table)
@@ -171,7 +167,7 @@ def test_h11_one_class(n_rows):
     assert fit.predict(table).tolist() == ["a"] * n_rows
 
 
-def test_h11_a_class_absent_from_a_fold_keeps_its_column():
+def test_a_class_absent_from_a_fold_keeps_its_column():
     rare = pd.DataFrame({"x": range(41), "y": ["a"] * 20 + ["b"] * 20 + ["c"]})
     bagged = gputree.bagging("y ~ x", rare, mfinal=10)
     assert any(40 not in sample for sample in bagged.samples)
@@ -183,7 +179,7 @@ def test_h11_a_class_absent_from_a_fold_keeps_its_column():
     assert gputree.bagging_cv("y ~ x", rare, mfinal=3).confusion.shape == (3, 3)
 
 
-def test_h13_host_memory_levels_off():
+def test_host_memory_levels_off():
     table = six_normals()
 
     def held_after(n_calls):
@@ -202,7 +198,7 @@ def test_h13_host_memory_levels_off():
 
 
 @pytest.mark.gpu
-def test_h13_device_memory_levels_off():
+def test_device_memory_levels_off():
     pool, held = pytest.importorskip("cupy").get_default_memory_pool(), []
     for _ in range(4):  # the pool counts every byte, so a few runs show any leak
         grid_search("y ~ .", six_normals(), LONG_GRID, xval=2, maxdepth=2, device="cuda")
@@ -211,7 +207,7 @@ def test_h13_device_memory_levels_off():
     assert max(held) == held[0]
 
 
-def test_h13_the_least_budget_that_is_asked_for_gives_the_same_scores(device):
+def test_the_least_budget_that_is_asked_for_gives_the_same_scores(device):
     def search(memory):
         return grid_search(
             "y ~ .", six_normals(), LONG_GRID, xval=3, maxdepth=4, device=device, memory=memory
@@ -223,7 +219,7 @@ def test_h13_the_least_budget_that_is_asked_for_gives_the_same_scores(device):
     assert_frame_equal(search(needed).scores, search(None).scores, check_exact=True)
 
 
-def test_h14_printed_rules_select_the_models_rows():
+def test_printed_rules_select_the_models_rows():
     table = pd.DataFrame({"x": [1.00001] * 20 + [1.00002] * 20, "y": STEP})
     fit = rpart("y ~ x", table)
     rules, leaves = fit.rules(), fit.predict(table, "node")
@@ -233,7 +229,7 @@ def test_h14_printed_rules_select_the_models_rows():
         assert table.query(rule).index.equals(table.index[leaves == node])
 
 
-def test_h15_a_model_works_in_a_process_without_cuda_or_its_data(device, tmp_path):
+def test_a_model_works_in_a_process_without_cuda_or_its_data(device, tmp_path):
     pytest.importorskip("matplotlib")
     rpart("y ~ g + x", LEVELS, device=device).save(tmp_path / "model")
     script = """if True:
@@ -251,7 +247,7 @@ def test_h15_a_model_works_in_a_process_without_cuda_or_its_data(device, tmp_pat
     assert "g=a" in run.stdout and (tmp_path / "model.png").stat().st_size > 1000
 
 
-def test_h16_survival_gives_rates_and_refuses_time_zero():
+def test_survival_gives_rates_and_refuses_time_zero():
     table = pd.DataFrame({"g": ["a"] * 30 + ["b"] * 30, "t": [*range(1, 31), *range(101, 131)], "s": 1})
     fit = rpart("Surv(t, s) ~ g", table)
     new = pd.DataFrame({"g": ["a", "b"]})
@@ -263,7 +259,7 @@ def test_h16_survival_gives_rates_and_refuses_time_zero():
         rpart("Surv(t, s) ~ g", table.assign(t=table.t - 1))
 
 
-def test_h18_two_thousand_rounds_are_a_thousand_and_a_thousand_more():
+def test_two_thousand_rounds_are_a_thousand_and_a_thousand_more():
     table = noisy()
     half, whole = (gputree.boosting("y ~ .", table, mfinal=size) for size in (1000, 2000))
     for values in (whole.weights, whole.importance, whole.predict(table, "prob")):
@@ -272,7 +268,7 @@ def test_h18_two_thousand_rounds_are_a_thousand_and_a_thousand_more():
     assert_same_ensemble(half.extend(table, 2000), whole, table)
 
 
-def test_h19_formulas(tmp_path, monkeypatch):
+def test_formulas_run_no_code(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     revs = np.arange(1.0, 41)
     table = pd.DataFrame(
@@ -292,7 +288,7 @@ def test_h19_formulas(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-def test_h20_a_german_export_and_a_late_fraction(tmp_path):
+def test_a_german_export_and_a_late_fraction(tmp_path):
     path, notes = tmp_path / "table.csv", []
     path.write_bytes("Export;;\n;;\nzip;plan;x\n01234;None;1,5\n1234;Süd;#N/A\n".encode("cp1252"))
     table = read_table(path, note=notes.append)
@@ -304,7 +300,7 @@ def test_h20_a_german_export_and_a_late_fraction(tmp_path):
     assert read_table(path)["x"].iloc[-1] == 0.5
 
 
-def test_h20_the_models_column_types_override_a_guess(tmp_path):
+def test_the_models_column_types_override_a_guess(tmp_path):
     rpart("y ~ zip", pd.DataFrame({"zip": ["01234"] * 20 + ["1234"] * 20, "y": STEP})).save(
         tmp_path / "model"
     )
