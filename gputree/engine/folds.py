@@ -111,12 +111,12 @@ def read_folds(
         strata = _strata(design, rows, stratify, n_folds)
         if owners is not None:
             strata = _group_strata(owners, strata)
-        drawn = [draw_folds(n_units, n_folds, seed, repeat, strata) for repeat in range(repeats)]
+        drawn = [_draw_folds(n_units, n_folds, seed, repeat, strata) for repeat in range(repeats)]
         numbers = drawn if owners is None else [own[owners] for own in drawn]
         labels = [pd.RangeIndex(1, n_folds + 1)] * repeats
     else:
         columns = [design.per_row(column, "xval")[rows] for column in _label_columns(xval, repeats)]
-        numbers = [number_folds(column) for column in columns]
+        numbers = [_number_folds(column) for column in columns]
         labels = [pd.Index(column[_firsts(own)]) for column, own in zip(columns, numbers, strict=True)]
         if owners is not None and any((own != own[_firsts(owners)][owners]).any() for own in numbers):
             raise ValueError("xval puts rows of one of the groups in different folds")
@@ -151,7 +151,7 @@ def shuffled(n_items: int, seed: int, stream: int = 0) -> np.ndarray:
     return keys & (2**item_bits - 1)
 
 
-def draw_folds(
+def _draw_folds(
     n_rows: int, n_folds: int, seed: int, repeat: int = 0, strata: np.ndarray | None = None
 ) -> np.ndarray:
     """Folds whose sizes differ by at most one, in each stratum too."""
@@ -163,7 +163,7 @@ def draw_folds(
     return labels
 
 
-def number_folds(labels: np.ndarray) -> np.ndarray:
+def _number_folds(labels: np.ndarray) -> np.ndarray:
     """Any labels as folds, numbered in their sorted order."""
     codes, distinct = pd.factorize(labels, sort=True)
     if (codes < 0).any():
@@ -171,10 +171,6 @@ def number_folds(labels: np.ndarray) -> np.ndarray:
     if len(distinct) < 2:
         raise ValueError("xval must have at least two different labels")
     return codes.astype(np.int32) + 1
-
-
-def given_labels(design: Design, xval: Any) -> np.ndarray:
-    return design.per_row(_label_columns(xval, None)[0], "xval")
 
 
 def _is_count(xval: Any) -> bool:

@@ -66,13 +66,6 @@ class Metric(ABC):
     def evaluate(self, truth: Truth, predictions: Predictions) -> float:
         """The score of some predictions."""
 
-    def score(
-        self, design: Any, observed: np.ndarray, rows: np.ndarray, predictions: Predictions, picks: Rows
-    ) -> float:
-        """`evaluate`, for any metric but the risk."""
-        truth = Truth(None, design.response, observed, rows, design.weights)  # type: ignore[arg-type]
-        return self.evaluate(truth, predictions._replace(picks=picks))
-
 
 def as_labels(schema: Schema, values: np.ndarray) -> np.ndarray:
     """Class codes as labels. Other values stay as they are."""

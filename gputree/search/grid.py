@@ -16,7 +16,7 @@ from gputree.methods import Method, fit_criterion
 from gputree.metrics import read_metric
 from gputree.search.cells import read_cells
 from gputree.search.checkpoint import Checkpoint
-from gputree.search.ensembles import BaggingFamily, BoostingFamily
+from gputree.search.ensembles import FAMILIES
 from gputree.search.family import STAKES, Family
 from gputree.search.result import Search
 from gputree.search.running import score_all
@@ -24,9 +24,7 @@ from gputree.search.trees import TreeFamily
 from gputree.tree.fitting import named
 from gputree_kernels.cpu.backend import CpuBackend
 
-_FAMILIES: dict[str, type[Family]] = {
-    family.name: family for family in (TreeFamily, BoostingFamily, BaggingFamily)
-}
+_FAMILIES: dict[str, type[Family]] = {TreeFamily.name: TreeFamily, **FAMILIES}
 _BYTES_PER_SCORE = 32  # a score and its leaves, and the copies made while summarising them
 _BYTES_PER_FOLD = 256
 _ALWAYS_AVAILABLE = 2**27
@@ -86,8 +84,6 @@ def grid_search(
     folds = read_folds(
         design, xval, seed, repeats=repeats, stratify=stratify, groups=groups, check_size=check_size
     )
-    if kind is not TreeFamily and folds.own_marks:
-        raise ValueError("a grid of ensembles needs folds that train on every row that they do not hold out")
     criterion = fit_criterion(method, design, {}, design.weights)
     if metric is None and cells.common.keys() & STAKES and kind is TreeFamily:
         metric = "risk"

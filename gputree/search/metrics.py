@@ -4,9 +4,6 @@ import numpy as np
 
 from gputree.data.design import Design
 from gputree.engine.folds import Folds
-from gputree.metrics import Predictions
-
-Guesses = Predictions
 
 
 def scored_rows(design: Design, folds: Folds, fold: int) -> np.ndarray:
