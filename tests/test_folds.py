@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from sklearn.model_selection import KFold, RepeatedKFold, ShuffleSplit, StratifiedGroupKFold, TimeSeriesSplit
 
-from gputree import grid_search, rpart
+from gputree import bagging, bagging_cv, grid_search, rpart
 from tables import load, random_table
 
 KYPHOSIS = ("Kyphosis ~ .", load("kyphosis"))
@@ -15,6 +15,7 @@ KYPHOSIS = ("Kyphosis ~ .", load("kyphosis"))
 def test_more_folds_than_rows_leave_one_out():
     search = grid_search(*KYPHOSIS, {}, xval=100)
     assert sorted(search.folds[1]) == list(range(1, 82))
+    assert_array_equal(bagging_cv(*KYPHOSIS, xval=100, mfinal=1).folds, search.folds[1])
     assert_array_equal(rpart(*KYPHOSIS, xval=100).cptable, rpart(*KYPHOSIS, xval=81).cptable)
 
 
@@ -37,7 +38,7 @@ SPLITTERS = [
 def refitted_errors(fit, table, pairs, **options):
     errors = []
     for train, test in pairs:
-        model = fit(FORMULA, table.iloc[train], **options)
+        model = fit(FORMULA, table.iloc[np.sort(train)], **options)
         errors.append(np.mean((model.predict(table.iloc[test]) - table.y.iloc[test]) ** 2))
     return errors
 
@@ -54,6 +55,15 @@ def test_splitters_and_pairs_score_as_separate_fits(splitter):
     again = grid_search(FORMULA, TABLE, {"minsplit": [8]}, xval=search.folds)
     assert_frame_equal(again.scores, search.scores)
     assert_frame_equal(search.refit().frame, rpart(FORMULA, TABLE, minsplit=8).frame)
+
+
+@pytest.mark.parametrize("splitter", SPLITTERS[:3])
+def test_ensembles_train_on_a_folds_own_rows_alone(splitter):
+    expected = refitted_errors(bagging, TABLE, splitter.split(TABLE), mfinal=3, minsplit=8)
+    search = grid_search(FORMULA, TABLE, {"mfinal": [3]}, model="bagging", xval=splitter, minsplit=8)
+    assert_allclose(search.scores.loc[0], expected)
+    result = bagging_cv(FORMULA, TABLE, xval=splitter, mfinal=3, minsplit=8)
+    assert result.error == pytest.approx(np.mean(expected))  # the folds are of one size
 
 
 def test_pairs_count_the_rows_as_given_and_a_splitter_those_in_use():

@@ -160,15 +160,17 @@ def test_a_loss_or_prior_for_all_cells_makes_the_risk_the_default(grid, fixed):
     assert_array_equal(search.scores, scores(events(), "risk", GRID | grid, **fixed))
 
 
-def test_priors_are_compared_by_the_fixed_loss():
-    table, priors = events(), [[0.95, 0.05], [0.5, 0.5]]
-    search = grid_search("y ~ .", table, {"prior": priors}, xval=FOLDS, loss=LOSS)
+@pytest.mark.parametrize("model", [{}, {"model": "bagging", "mfinal": 3}, {"model": "boosting", "mfinal": 3}])
+@pytest.mark.parametrize("grid", [{"maxdepth": [1, 3]}, {"prior": [[0.95, 0.05], [0.5, 0.5]]}])
+def test_cells_are_compared_by_the_fixed_loss(model, grid):
+    table = events()
+    search = grid_search("y ~ .", table, grid, xval=FOLDS, loss=LOSS, **model)
     for cell in range(2):
         wrong = search.predictions(cell)[1] != table.y.astype(str)
         assert_allclose(
             search.scores.loc[cell], (wrong * np.where(table.y == "bad", 6, 1)).groupby(FOLDS).mean()
         )
-    assert grid_search("y ~ .", table, {"prior": priors}).metric == "error"
+    assert grid_search("y ~ .", table, grid, xval=2, **model).metric == "error"
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,12 @@ SEARCH = group(
     repeats=(int, "N", "How often the folds are drawn. Default 1."),
     stratify=(bool, "", "Balance the response across folds. By default classes are."),
     groups=(str, "COLUMN", "Keep the rows of a group in one fold."),
-    metric=(str, "NAME", "error, mse, deviance, mae, logloss, auc or risk. By default the method's own."),
+    metric=(
+        str,
+        "NAME",
+        "error, mse, deviance, mae, logloss, brier, auc, risk or a scikit-learn scorer. "
+        "By default the method's own, or risk with --loss or --prior.",
+    ),
     checkpoint=(Path, "FOLDER", "Keep finished parts here, so that the same command resumes."),
 )
 ENSEMBLE = group("Ensembles", mfinal=(int, "N", "The number of trees. Default 100."))

@@ -85,7 +85,7 @@ def grid_search(
         design, xval, seed, repeats=repeats, stratify=stratify, groups=groups, check_size=check_size
     )
     criterion = fit_criterion(method, design, {}, design.weights)
-    if metric is None and cells.common.keys() & STAKES and kind is TreeFamily:
+    if metric is None and cells.common.keys() & STAKES:
         metric = "risk"
     measure = read_metric(metric, design, criterion, maximize=maximize, predict_type=predict_type)
     # A copy of a design lets go of the caller's table.
