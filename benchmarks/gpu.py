@@ -1,4 +1,7 @@
-"""Time the CUDA back end beside the CPU's, with the time in each kernel. Exits 1 if their results differ."""
+"""Time the CUDA back end beside all CPU threads and "auto", with the time in each kernel.
+
+Exits 1 if their results differ.
+"""
 
 import argparse
 import os
@@ -8,7 +11,9 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
 from unittest import mock
 
 import cupy
@@ -18,60 +23,109 @@ import datasets
 import gputree
 from gputree.engine.devices import describe_devices
 from gputree_kernels.cuda.backend import CudaBackend
+from gputree_kernels.threads import usable_cores
 
 EMULATED = "PTXRUN" in os.environ
 DEEP = {"cp": 0, "maxdepth": 10}
 
-Job = Callable[[str], np.ndarray]  # from a device to the figures that both must agree on
+
+class Job(NamedTuple):
+    name: str
+    run: Callable[..., Any]  # takes `device`
+    figures: str  # the attribute of its result on which the devices must agree
+    visits: float = 0  # if every level of every tree were full
+    gpu_only: bool = False
 
 
-def jobs(small: bool) -> Iterator[tuple[str, Job, float]]:
-    """Each job's name, the job, and its visits if every level of every tree were full (else 0)."""
-    n_rows, n_columns, n_rounds, n_trees, depth = (1500, 6, 3, 3, 4) if small else (10**6, 50, 100, 100, 10)
-    shape, grown = f"{n_rows:,} x {n_columns}", DEEP | {"maxdepth": depth}
-
-    def fit(formula: str, table: Any) -> Job:
-        return lambda device: gputree.rpart(formula, table, device=device, **grown).cptable.to_numpy()
-
-    table = datasets.continuous(n_rows, n_columns, 0)
-    yield f"regression, {shape}, depth {depth}, xval=10", fit("y ~ .", table), n_rows * n_columns * depth * 10
-    table = table.assign(y=table.y > 0)
-    for rounds in (n_rounds,) if small else (n_rounds, 1000):  # the long run is too slow for the CPU
-        yield (
-            f"boosting, {shape}, {rounds} trees of depth 5" + " (GPU only)" * (rounds > n_rounds),
-            lambda device, rounds=rounds: (
-                gputree.boosting("y ~ .", table, mfinal=rounds, maxdepth=5, cp=-1, device=device).weights
-            ),
-            0,
-        )
+def large_jobs(small: bool) -> Iterator[Job]:
+    n_rows, n_columns, n_trees, depth = (1500, 6, 3, 4) if small else (10**6, 50, 100, 10)
+    shape, tree = f"{n_rows:,} x {n_columns}", partial(gputree.rpart, cp=0, maxdepth=depth)
+    table, visits = datasets.continuous(n_rows, n_columns, 0), n_rows * n_columns * depth * 10
+    yield Job(
+        f"regression, {shape}, depth {depth}, xval=10", partial(tree, "y ~ .", table), "cptable", visits
+    )
+    boost = partial(gputree.boosting, "y ~ .", table.assign(y=table.y > 0), maxdepth=5, cp=-1)
+    for size in (n_trees,) if small else (n_trees, 1000):  # the long run is too slow for the CPU
+        name = f"boosting, {shape}, {size:,} trees of depth 5"
+        yield Job(name, partial(boost, mfinal=size), "weights", gpu_only=size > n_trees)
     n_rows = n_rows // 5
     for method, formula in (("class", "y ~ ."), ("poisson", "cbind(exposure, y) ~ .")):
-        messy = datasets.messy(n_rows, 0, method)
-        yield f"{method} with factors and gaps, {n_rows:,} x 20, xval=10", fit(formula, messy), 0
-    table = datasets.continuous(n_rows, 20, 0, n_classes=2)
-    yield (
-        f"bagging, {n_rows:,} x 20, {n_trees} trees",
-        lambda device: gputree.bagging(
-            "y ~ .", table, mfinal=n_trees, device=device, **grown
-        ).importance.to_numpy(),
-        0,
-    )
+        name = f"{method} with factors and missing values, {n_rows:,} x 20, xval=10"
+        yield Job(name, partial(tree, formula, datasets.messy(n_rows, 0, method)), "cptable")
+    yield grid_job(n_rows, depth, small)
+
+
+def grid_job(n_rows: int, depth: int, small: bool) -> Job:
     grid = {
         "cp": np.geomspace(1e-5, 1e-2, 10),
         "minsplit": [30, 90] if small else [15, 30, 90, 300],
         "maxdepth": [2, depth],
     }
-    yield (
-        f"grid, {n_rows:,} x 20, {np.prod([len(values) for values in grid.values()])} cells x 10 folds",
-        lambda device: gputree.grid_search("y ~ .", table, grid, device=device).scores.to_numpy(),
-        0,
-    )
+    name = f"grid, {n_rows:,} x 20, {np.prod([len(values) for values in grid.values()])} cells x 10 folds"
+    return Job(name, partial(gputree.grid_search, "y ~ .", two_classes(n_rows), grid), "scores")
+
+
+def everyday_jobs(small: bool) -> Iterator[Job]:
+    yield grid_job(200 if small else 2000, 30, small)
+    n_rows, n_trees = (300, 3) if small else (50_000, 100)
+    table, shape = two_classes(n_rows), f"{n_rows:,} x 20"
+    bag = partial(gputree.bagging, "y ~ .", table, mfinal=n_trees, **DEEP)
+    yield Job(f"bagging, {shape}, {n_trees} trees of depth 10", bag, "importance")
+    boost = partial(gputree.boosting_cv, "y ~ .", table, mfinal=n_trees, maxdepth=4, cp=-1)
+    yield Job(f"boosting, {shape}, {n_trees} trees of depth 4, xval=10", boost, "errorevol")
+    n_rows, n_columns = (60, 100) if small else (1000, 10_000)
+    wide = partial(gputree.rpart, "y ~ .", datasets.continuous(n_rows, n_columns, 0))
+    yield Job(f"a wide table, {n_rows:,} x {n_columns:,}, xval=10", wide, "cptable")
+    n_rows = 300 if small else 200_000
+    deep = partial(gputree.rpart, "y ~ .", datasets.continuous(n_rows, 20, 0), cp=0, minsplit=2, xval=0)
+    yield Job(f"a deep tree, {n_rows:,} x 20, minsplit=2", deep, "cptable")
+
+
+def jobs(small: bool) -> Iterator[Job]:
+    return chain(everyday_jobs(small), large_jobs(small))
+
+
+def two_classes(n_rows: int) -> Any:
+    return datasets.continuous(n_rows, 20, 0, n_classes=2)
 
 
 def timed(job: Job, device: str) -> tuple[float, np.ndarray]:
-    began = time.perf_counter()
-    result = job(device)
-    return time.perf_counter() - began, result
+    """The best of three runs, or of as many as start within a second."""
+    times: list[float] = []
+    while len(times) < 3 and sum(times) < 1:
+        began = time.perf_counter()
+        result = job.run(device=device)
+        times.append(time.perf_counter() - began)
+    return min(times), np.asarray(getattr(result, job.figures))
+
+
+def timed_auto(job: Job) -> tuple[float, np.ndarray, str]:
+    """Also the device that "auto" chose, since not every result records it."""
+    chosen, presort = ["CPU"], CudaBackend.presort
+
+    def noting(*arguments: Any) -> Any:
+        chosen.append("GPU")
+        return presort(*arguments)
+
+    with mock.patch.object(CudaBackend, "presort", noting):
+        return *timed(job, "auto"), chosen[-1]
+
+
+def compare(job: Job) -> bool:
+    """Print a job's times, and say whether its results are equal."""
+    on_gpu, result = timed(job, "cuda")
+    rate = f", {job.visits / on_gpu / 1e9:.1f} G visits/s" if job.visits else ""
+    print(f"\n{job.name}\n    GPU {on_gpu:.3f} s{rate}")
+    if job.gpu_only:
+        return True
+    on_cpu, expected = timed(job, "cpu")
+    on_auto, automatic, chosen = timed_auto(job)
+    equal = all(np.array_equal(each, expected, equal_nan=True) for each in (result, automatic))
+    print(f"    CPU {on_cpu:.3f} s on {usable_cores()} threads, {on_cpu / on_gpu:.1f}x the GPU's time")
+    print(f"    auto {on_auto:.3f} s on the {chosen}, {on_auto / min(on_cpu, on_gpu):.1f}x the faster's time")
+    print(f"    results {'equal' if equal else 'DIFFER'}")
+    print_kernels(job)
+    return equal
 
 
 @contextmanager
@@ -99,7 +153,7 @@ def kernel_times() -> Iterator[dict[str, list[Any]]]:
 
 def print_kernels(job: Job) -> None:
     with kernel_times() as events:
-        job("cuda")
+        job.run(device="cuda")
     totals = {
         name: sum(cupy.cuda.get_elapsed_time(*pair) for pair in pairs) for name, pairs in events.items()
     }
@@ -110,17 +164,9 @@ def print_kernels(job: Job) -> None:
 def print_crossover(small: bool) -> None:
     print('\nWhere device="auto" should switch: regression, 20 columns, depth 10, xval=10')
     for n_rows in (100, 300) if small else (1000, 3000, 10_000, 30_000, 100_000, 300_000):
-        table = datasets.continuous(n_rows, 20, 1)
-
-        def job(device: str, table: Any = table) -> Any:
-            return gputree.rpart("y ~ .", table, device=device, **DEEP)
-
-        on_gpu, on_cpu = (
-            min(timed(job, device)[0] for _ in range(1 if small else 3)) for device in ("cuda", "cpu")
-        )
-        print(
-            f"    {n_rows:7,} rows: GPU {on_gpu:.4f} s, CPU {on_cpu:.4f} s, auto takes {job('auto').device}"
-        )
+        job = Job("", partial(gputree.rpart, "y ~ .", datasets.continuous(n_rows, 20, 1), **DEEP), "cptable")
+        on_gpu, on_cpu = (timed(job, device)[0] for device in ("cuda", "cpu"))
+        print(f"    {n_rows:7,} rows: GPU {on_gpu:.4f} s, CPU {on_cpu:.4f} s, auto takes {job.run().device}")
 
 
 def main() -> int:
@@ -137,24 +183,14 @@ def main() -> int:
     if options.sanitize:
         cupy.cuda.set_allocator(None)
     if options.sanitize or not options.small:  # compile, or load, all that the timed runs use
-        for _, job, _ in jobs(small=True):
+        for job in jobs(small=True):
             for device in ("cuda",) if options.sanitize else ("cuda", "cpu"):
-                job(device)
+                job.run(device=device)
     if options.sanitize:
         return 0
-    differing = 0
-    for name, job, visits in jobs(options.small):
-        on_gpu, result = timed(job, "cuda")
-        rate = f", {visits / on_gpu / 1e9:.1f} G visits/s" if visits else ""
-        print(f"\n{name}\n    GPU {on_gpu:.3f} s{rate}")
-        if "GPU only" not in name:
-            on_cpu, expected = timed(job, "cpu")
-            equal = np.array_equal(result, expected, equal_nan=True)
-            differing += not equal
-            print(f"    CPU {on_cpu:.3f} s, {on_cpu / on_gpu:.1f}x; results {'equal' if equal else 'DIFFER'}")
-            print_kernels(job)
+    equal = [compare(job) for job in jobs(options.small)]
     print_crossover(options.small)
-    return int(differing > 0)
+    return int(not all(equal))
 
 
 if __name__ == "__main__":
