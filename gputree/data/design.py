@@ -1,17 +1,18 @@
 """Turn a formula and a table, or X and y, into the arrays that trees are grown from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gputree.data import matrix
 from gputree.data.columns import DESCRIPTIONS, LABELLED, Column, Label, library, read_column, to_host
 from gputree.data.expressions import evaluate
 from gputree.data.formula import Term, named_terms, parse_formula
 from gputree.data.levels import training_levels
+from gputree.data.matrix import Matrix, drop_empty_rows
 from gputree.data.predictors import (
     as_before,
     choose_terms,
@@ -41,10 +42,14 @@ __all__ = ["Design", "Response", "check_subset", "check_weights", "choose_terms"
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """The kept rows of a training table. `x` is variables by rows, with NaN for missing."""
+    """The kept rows of a training table.
+
+    `matrix` is variables by rows, with NaN for missing. It is a copy, which the caller cannot change, and is
+    on a GPU if the caller's table was.
+    """
 
     schema: Schema
-    x: np.ndarray
+    matrix: Matrix
     response: Response
     weights: np.ndarray | None
     rows: np.ndarray  # positions in the input
@@ -54,7 +59,20 @@ class Design:
     _table: Table | None = field(default=None, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_table": None}
+        return {**self.__dict__, "matrix": self.x, "_table": None}
+
+    def without_table(self) -> "Design":
+        """A copy that lets go of the caller's table."""
+        return replace(self, _table=None)
+
+    @cached_property
+    def x(self) -> np.ndarray:
+        """The matrix on the host, which may mean downloading it."""
+        return to_host(self.matrix)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.rows)
 
     def per_row(self, value: Any, name: str) -> np.ndarray:
         """One entry per kept row, from a column name or an array as long as the input or the kept rows."""
@@ -147,8 +165,8 @@ def prepare(
     column_kinds: dict[str, str] = {}
     storage: dict[str, str] = {}
 
-    def read(name: str) -> Column:
-        found = table.column(name)
+    def read(name: str, stay: bool = False) -> Column:
+        found = table.column(name, stay)
         column_kinds[name] = _column_kind(found)
         if found.storage:
             storage[name] = found.storage
@@ -173,18 +191,19 @@ def prepare(
     rows, n_chosen = _choose_rows(table, subset, parts + offsets)
     if like is None:
         named = {term.text for term in named_terms(written)}
-        x, variables, identifiers = read_predictors(terms, read, rows, table.n_rows, named)
+        x, variables, identifiers = read_predictors(terms, read, rows, table, named)
         report_identifiers(list(identifiers.values()), any_left=bool(variables))
     else:
         terms = tuple(term for term in terms if term.name not in like.left_out)
-        x, variables, identifiers = read_predictors(terms, read, rows, table.n_rows, None)
+        x, variables, identifiers = read_predictors(terms, read, rows, table, None)
         variables = tuple(map(as_before, variables, like.variables)) + variables[len(like.variables) :]
     left_out = identifier_places(identifiers, terms, offset_terms) if like is None else like.left_out
     terms = tuple(term for term in terms if term.name not in identifiers)
     for name in left_out:
         column_kinds.pop(name, None)
-    if (kept := matrix.drop_empty_rows(x)) is not None:
-        rows = kept.nonzero()[0] if rows is None else rows[kept]
+    x, kept = drop_empty_rows(x)
+    if kept is not None:
+        rows = kept if rows is None else rows[kept]
         if not len(rows):
             raise ValueError("no rows are left: every predictor is missing in every row that has a response")
     index = table.index if rows is None else table.index[rows]

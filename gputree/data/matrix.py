@@ -1,24 +1,46 @@
-"""Lay columns out as one matrix of variables by rows, at the speed of a copy or with no copy at all."""
+"""Lay columns out as one matrix of variables by rows, at the speed of a copy or with no copy at all.
+
+The matrix of a table that is on a GPU stays there.
+"""
 
 from collections.abc import Iterable
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
 
-from gputree.data.columns import library
+from gputree.data.columns import library, to_host
 
 # Columns that interleave in memory are copied in runs of rows, so that each cache line is fetched once.
 _RUN = 4096
+_SPARE_COLUMNS = 4  # on a GPU, for the temporary arrays of filling a matrix
+
+Matrix = Any  # of float64, NumPy's or CuPy's
 
 
 def on_gpu(array: Any) -> bool:
     return library(array) == "cupy"
 
 
-def fill(x: np.ndarray, columns: Iterable[tuple[int, np.ndarray]], rows: np.ndarray | None = None) -> None:
+def empty(n_variables: int, n_rows: int, gpu: Any = None) -> Matrix:
+    """On a CuPy device if one is given and has room; otherwise on the host."""
+    if gpu is not None:
+        import cupy
+
+        with suppress(MemoryError), gpu:
+            _spare = cupy.empty((_SPARE_COLUMNS, n_rows))
+            return cupy.empty((n_variables, n_rows))
+    return np.empty((n_variables, n_rows))
+
+
+def fill(x: Matrix, columns: Iterable[tuple[int, Any]], rows: np.ndarray | None = None) -> None:
     """Set `x[j]` to each column `j`, or to its entries at `rows` if it is longer than that."""
+    if on_gpu(x):
+        _fill_on_gpu(x, columns, rows)
+        return
     interleaved = []
-    for at, column in columns:
+    for at, given in columns:
+        column = to_host(given)
         if x.shape[1] > _RUN and not column.flags.c_contiguous:
             interleaved.append((at, column))
         else:
@@ -28,6 +50,20 @@ def fill(x: np.ndarray, columns: Iterable[tuple[int, np.ndarray]], rows: np.ndar
         chosen = run if rows is None else rows[run]
         for at, column in interleaved:
             x[at, run] = column[chosen]
+
+
+def _fill_on_gpu(x: Matrix, columns: Iterable[tuple[int, Any]], rows: np.ndarray | None) -> None:
+    import cupy
+
+    with x.device:
+        rows_there = None if rows is None else cupy.asarray(rows)
+        for at, column in columns:
+            whole = rows is None or len(column) == len(rows)
+            if on_gpu(column):
+                x[at] = cupy.asarray(column) if whole else cupy.asarray(column)[rows_there]
+            else:
+                x[at].set(np.full(x.shape[1], column if whole else column[rows], np.float64))
+        cupy.cuda.get_current_stream().synchronize()  # the kernels will read it on another stream
 
 
 def view(columns: list[np.ndarray]) -> np.ndarray | None:
@@ -48,22 +84,27 @@ def view(columns: list[np.ndarray]) -> np.ndarray | None:
     return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)
 
 
-def drop_empty_rows(x: np.ndarray) -> np.ndarray | None:
-    """Remove, in place, the rows that miss every variable. Returns a mask of those kept, unless all are.
+def shrink(x: Matrix, n_variables: int, n_rows: int) -> Matrix:
+    """The first values, as a smaller matrix. `x` must own its memory and have no views."""
+    if on_gpu(x):
+        return x.reshape(-1)[: n_variables * n_rows].reshape(n_variables, n_rows)
+    x.resize((n_variables, n_rows), refcheck=False)
+    return x
 
-    `x` must own its memory and have no views.
-    """
-    empty = np.isnan(x[0]).nonzero()[0]
-    for at in range(1, len(x)):
-        if not len(empty):
-            break
-        empty = empty[np.isnan(x[at, empty])]
-    if not len(empty):
-        return None
-    kept = np.ones(x.shape[1], bool)
-    kept[empty] = False
-    n_kept = len(kept) - len(empty)
-    for at in range(len(x)):
-        x.reshape(-1)[at * n_kept : (at + 1) * n_kept] = x[at, kept]
-    x.resize((len(x), n_kept), refcheck=False)
-    return kept
+
+def drop_empty_rows(x: Matrix) -> tuple[Matrix, np.ndarray | None]:
+    """Remove, in place, the rows that miss every variable. Also returns those kept, unless all are."""
+    with x.device if on_gpu(x) else nullcontext():
+        blank = np.isnan(x[0]).nonzero()[0]
+        for at in range(1, len(x)):
+            if not len(blank):
+                break
+            blank = blank[np.isnan(x[at][blank])]
+        if not len(blank):
+            return x, None
+        keep = np.ones_like(x[0], bool)
+        keep[blank] = False
+        kept = keep.nonzero()[0]
+        for at in range(len(x)):
+            x.reshape(-1)[at * len(kept) : (at + 1) * len(kept)] = x[at][kept]
+        return shrink(x, len(x), len(kept)), to_host(kept)

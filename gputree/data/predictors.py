@@ -60,22 +60,22 @@ def choose_terms(
 
 def read_predictors(
     terms: tuple[Expression, ...],
-    read: Callable[[str], Column],
+    read: Callable[..., Column],
     rows: np.ndarray | None,
-    n_input: int,
+    table: Table,
     named: Collection[str] | None,
-) -> tuple[np.ndarray, tuple[Variable, ...], dict[str, str]]:
+) -> tuple[matrix.Matrix, tuple[Variable, ...], dict[str, str]]:
     """The matrix, its variables, and by name a description of each identifier that was left out.
 
     Terms whose text is in `named` are never left out. With None, all text is taken as it is.
     """
-    x = np.empty((len(terms), n_input if rows is None else len(rows)))
+    x = matrix.empty(len(terms), table.n_rows if rows is None else len(rows), table.gpu)
     variables = []
     identifiers = {}
 
     def columns() -> Iterator[np.ndarray]:
         for term in terms:
-            found = evaluate(term, read)
+            found = read(term.columns[0], stay=True) if term.operation == "column" else evaluate(term, read)
             if labelled := found.kind in LABELLED:
                 found = found.take(rows)
                 if named is not None and term.operation == "column" and is_plain_text(found):
@@ -89,9 +89,7 @@ def read_predictors(
             yield found.floats() if labelled else found.values
 
     matrix.fill(x, enumerate(columns()), rows)
-    if identifiers:
-        x.resize((len(variables), x.shape[1]), refcheck=False)
-    return x, tuple(variables), identifiers
+    return matrix.shrink(x, len(variables), x.shape[1]), tuple(variables), identifiers
 
 
 def identifier_places(

@@ -9,11 +9,17 @@ import numpy as np
 import pandas as pd
 
 from gputree.data.columns import Column, is_vector, library, read_column, to_host
+from gputree.data.matrix import on_gpu
 from gputree.limits import MAX_COLUMNS, MAX_ROWS
 
 
 class Table:
-    """`names` is None for a bare array, whose columns are then called x0, x1, ..."""
+    """`names` is None for a bare array, whose columns are then called x0, x1, ...
+
+    `gpu` is the CuPy device that holds some of the columns, if any does.
+    """
+
+    gpu: Any = None
 
     def __init__(
         self,
@@ -56,8 +62,12 @@ class Table:
     def raw(self, name: str) -> Any:
         return self.fetch(self.locate(name))
 
-    def column(self, name: str) -> Column:
-        return read_column(self.raw(name), name)
+    def column(self, name: str, stay: bool = False) -> Column:
+        """With `stay`, the values of a column on a GPU are left there, fit only for `matrix.fill`."""
+        raw = self.raw(name)
+        if stay and on_gpu(raw) and raw.ndim == 1:
+            return read_column(np.empty(0, raw.dtype), name)._replace(values=raw)
+        return read_column(raw, name)
 
     def per_row(self, value: Any, name: str) -> Any:
         """A column given by its name, or as a vector that must fit this table."""
@@ -107,6 +117,8 @@ def as_table(data: Any, what: str = "the data") -> Table:
         return Table(data.column_names, data.shape, data.column)
     if hasattr(data, "nnz"):
         raise TypeError(f"{what} is a sparse matrix, which is not supported: convert it with .toarray()")
+    if on_gpu(data) and data.ndim:
+        return _from_array(data, what)
     data = to_host(data)
     if not is_vector(data):
         raise TypeError(f"{what} must be a data frame, an array, a dict or a list, not {type(data).__name__}")
@@ -130,7 +142,9 @@ def _from_array(array: np.ndarray, what: str) -> Table:
     if array.ndim > 2:
         raise ValueError(f"{what} has {array.ndim} dimensions, but must have rows and columns only")
     matrix = array[:, None] if array.ndim == 1 else array
-    return Table(None, matrix.shape, lambda at: matrix[:, at])
+    table = Table(None, matrix.shape, lambda at: matrix[:, at])
+    table.gpu = array.device if on_gpu(array) else None
+    return table
 
 
 def _from_records(records: Sequence[Any]) -> Table:
@@ -152,6 +166,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> Table:
         lambda at: values[at] if is_vector(values[at]) else [values[at]] * n_rows,
         index,
     )
+    table.gpu = next((vector.device for vector in vectors.values() if on_gpu(vector)), None)
     for key, vector in vectors.items():
         table.check_fit(len(vector), getattr(vector, "index", None), f"column {key!r}")
     return table

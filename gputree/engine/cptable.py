@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gputree.engine import forest
 from gputree_kernels.heldout import add_by_visit, add_over_ranges, list_visits
 from gputree_kernels.inputs import Trees
 from gputree_kernels.rules.arithmetic import TOLERANCE
@@ -43,12 +42,12 @@ def thresholds(values: np.ndarray) -> np.ndarray:
     return np.fmin.accumulate(np.concatenate([10 * values[:1], means]))  # a NaN repeats the one before
 
 
-def sum_by_node(trees: Trees, x: np.ndarray, rows: np.ndarray, roots: np.ndarray, terms: Terms) -> np.ndarray:
-    """Send each row down the tree at its root, and sum its terms at every node on the way.
+def sum_by_node(trees: Trees, rows: np.ndarray, ends: np.ndarray, terms: Terms) -> np.ndarray:
+    """Sum each row's terms at every node on its way to the one in which it ends.
 
     The result is node x 2 x term: the sums over the rows that pass on, and over those that end there.
     """
-    nodes, ends = trees.nodes, forest.find_ends(trees, x, rows, roots, threads=1)[0]
+    nodes = trees.nodes
     for piece in stretches(len(rows), _ROWS_PER_PIECE) or [range(0)]:
         some = slice(piece.start, piece.stop)
         visitors, visits = np.empty((2, nodes["depth"][ends[some]].sum() + len(piece)), np.int64)

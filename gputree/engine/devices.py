@@ -82,6 +82,11 @@ def choose_backend(resources: Resources, visits: float, n_levels: float = 1, x: 
     return CpuBackend(threads)
 
 
+def is_on(x: Any, backend: Backend) -> bool:
+    """Whether a NumPy or CuPy array is in the memory of a back end's device."""
+    return x.device.id == getattr(backend, "index", None) if on_gpu(x) else backend.name == "cpu"
+
+
 @contextmanager
 def trying(backend: Backend, resources: Resources) -> Iterator[None]:
     """Make a device active. If a GPU that "auto" chose fails, warn and carry on after the block."""

@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from gputree.data.columns import to_host
+from gputree.data.matrix import Matrix, on_gpu
 from gputree.engine import budget
+from gputree.engine.devices import Resources, is_on, run_somewhere
 from gputree_kernels.backend import Backend
 from gputree_kernels.blocks import Array, Strided
 from gputree_kernels.cpu.backend import CpuBackend
@@ -15,7 +18,6 @@ from gputree_kernels.inputs import Trees
 from gputree_kernels.pruning import assess_trees, copy_trees
 from gputree_kernels.records import MAX_DEPTH, NODE, SPLIT
 from gputree_kernels.rules.descent import Descent
-from gputree_kernels.threads import usable_cores
 
 
 class ForestBuilder:
@@ -122,31 +124,28 @@ def join(parts: Sequence[Trees]) -> Trees:
     return builder.trees()
 
 
-def find_ends(
-    trees: Trees,
-    x: np.ndarray,
-    rows: np.ndarray | None = None,
-    own_roots: np.ndarray | None = None,
-    threads: int | None = None,
-) -> np.ndarray:
+def find_ends(trees: Trees, x: Matrix, rows: np.ndarray | None = None) -> np.ndarray:
     """The node, as an index into `trees.nodes`, in which each row ends: tree x row.
 
-    `x` is variable x row, and `rows` (int64) picks some. With `own_roots` (int64) each row goes
-    down only the tree at its root, and the result has a single line.
+    `x` is variable x row, and `rows` (int64) picks some. They descend on the device that holds `x`.
     """
-    return Rows(x, CpuBackend(threads or usable_cores()), rows).ends(trees, own_roots)
+    return run_somewhere(lambda backend: Rows(x, backend, rows).ends(trees), Resources(), visits=0, x=x)
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
     """Rows to send down trees on a device: those of `x` (variable x row) that `picks` lists, or all.
 
-    `x` is on the host, and goes to a GPU when first needed, or is on that device already.
+    If `x` is on another device, it is copied to this one.
     """
 
     x: Array
     backend: Backend
     picks: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        if on_gpu(self.x) and not is_on(self.x, self.backend):
+            object.__setattr__(self, "x", to_host(self.x))
 
     def __len__(self) -> int:
         return self.x.shape[1] if self.picks is None else len(self.picks)
@@ -173,7 +172,7 @@ class Rows:
                 self.backend.descend(self._descent)
 
     def ends(self, trees: Trees, own_roots: np.ndarray | None = None) -> np.ndarray:
-        """See `find_ends`."""
+        """See `find_ends`. With `own_roots` (int64), each row goes down only its own tree: one line."""
         paired = own_roots is not None
         roots, n_trees = (own_roots, 1) if paired else (trees.roots, len(trees.roots))
         with self.backend.active():

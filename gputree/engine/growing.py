@@ -8,10 +8,18 @@ from functools import cached_property, partial
 import numpy as np
 
 from gputree.data.design import Design
-from gputree.engine import budget
+from gputree.engine import budget, forest
 from gputree.engine.control import Control
 from gputree.engine.custom_search import CustomSearch
-from gputree.engine.devices import DeviceError, MemoryBudgetError, Resources, choose_backend, release, trying
+from gputree.engine.devices import (
+    DeviceError,
+    MemoryBudgetError,
+    Resources,
+    choose_backend,
+    is_on,
+    release,
+    trying,
+)
 from gputree.engine.plans import Plan, pack
 from gputree.engine.progress import Progress
 from gputree.methods import Criterion, Custom
@@ -59,8 +67,9 @@ class Engine:
             # One thread, since the user's code need not be safe for more.
             self.backend = CpuBackend(1, CustomSearch(criterion, criterion.observe(design.response)))
         else:
-            depth = typical_depth(control, design.x.shape[1])
-            self.backend = choose_backend(resources, design.x.size * depth * n_trees, depth * n_rounds)
+            depth = typical_depth(control, design.n_rows)
+            visits = design.matrix.size * depth * n_trees
+            self.backend = choose_backend(resources, visits, depth * n_rounds, design.matrix)
 
     def __del__(self) -> None:
         if "backend" in vars(self):
@@ -89,7 +98,8 @@ class Engine:
         for variable, own_levels in zip(self.design.schema.variables, self._n_levels, strict=True):
             records.append((own_levels, variable.kind == "ordered", n_factors, n_levels))
             n_factors, n_levels = n_factors + (own_levels > 0), n_levels + own_levels
-        return self.backend.presort(self.design.x, np.array(records, VARIABLE))
+        x = self.design.x if self.backend.name == "cpu" else self.design.matrix
+        return self.backend.presort(x, np.array(records, VARIABLE))
 
     def grow(
         self,
@@ -122,6 +132,17 @@ class Engine:
             self.attempt(partial(grow_rest, some))
         return [finished[part] for part in sorted(finished, key=lambda part: part.start)]
 
+    def with_rows(self, picks: np.ndarray, work: Callable[[forest.Rows], Result], threads: int = 0) -> Result:
+        """`work` on some rows of the table, on its device if that can do it. Any thread may call this."""
+        if self.backend.name != "cpu":
+            with trying(self.backend, self.resources):
+                return work(forest.Rows(self.table.x.reshape(self.design.matrix.shape), self.backend, picks))
+        return work(forest.Rows(self.design.x, CpuBackend(threads or self.backend.threads), picks))
+
+    def find_ends(self, trees: Trees, rows: np.ndarray, roots: np.ndarray, threads: int = 1) -> np.ndarray:
+        """The node in which each of some rows of the table ends, below its own root."""
+        return self.with_rows(rows, lambda some: some.ends(trees, roots)[0], threads)
+
     def pack(self, plans: Sequence[Plan]) -> Batch:
         return pack(plans, self.design.response, len(self._n_levels))
 
@@ -129,11 +150,11 @@ class Engine:
         """How many of `n_trees` such trees the budget holds at once, if the caller keeps more for each."""
         batch = self.pack(typical)
         batch = replace(batch, trees=np.resize(batch.trees, n_trees))
-        return self.attempt(lambda: self.measure(batch, extra_per_row * len(self.design.rows))[1])
+        return self.attempt(lambda: self.measure(batch, extra_per_row * self.design.n_rows)[1])
 
     def measure(self, batch: Batch, extra_per_tree: int = 0) -> tuple[Shape, int]:
         """The shape of a batch's workspace, and how many of its trees the budget holds at once."""
-        x, memory = self.design.x, self.resources.memory
+        x, memory = self.design.matrix, self.resources.memory
         shape = Shape(x.shape, self._n_levels, batch)
         shared, least, most = self.backend.needs(shape)
         shared += _BYTES_PER_VALUE * x.size + batch.pool_bytes
@@ -152,10 +173,13 @@ class Engine:
 
     def _held_bytes(self) -> int:
         """How much of the table is on the device already."""
-        return _BYTES_PER_VALUE * self.design.x.size if "table" in vars(self) else 0
+        x = self.design.matrix
+        if "table" in vars(self):
+            return _BYTES_PER_VALUE * x.size
+        return x.nbytes if is_on(x, self.backend) else 0
 
     def _pool_bytes(self, plans: Sequence[Plan]) -> np.ndarray:
         """For each plan, the size of the weights, marks and responses that the one before it lacks."""
         owners = np.array([(id(plan.weights), id(plan.marks), id(plan.criterion)) for plan in plans])
         per_row = np.array([8, 4, 24 * plans[0].criterion.own_response])
-        return (np.diff(owners, axis=0, prepend=owners[:1]) != 0) @ per_row * len(self.design.rows)
+        return (np.diff(owners, axis=0, prepend=owners[:1]) != 0) @ per_row * self.design.n_rows

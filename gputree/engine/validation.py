@@ -103,7 +103,7 @@ def fit_all(engine: Engine, requests: Sequence[Request], progress: Progress | No
     starts = np.cumsum([0] + [1 + len(request.shares) for request in requests]).tolist()
     fits: list[Fit] = []
     observe = cache(lambda criterion: criterion.observe(engine.design.response))
-    n_rows = engine.design.x.shape[1]
+    n_rows = engine.design.n_rows
     for parts in _grow_in_groups(engine, plans, progress):
         pieces: list[_Folds] = []
         for grown, part in parts:
@@ -130,7 +130,7 @@ def fit_all(engine: Engine, requests: Sequence[Request], progress: Progress | No
                     position += n_folds
         n_threads = engine.backend.threads if n_rows > _ROWS_PER_PIECE else 1
         for piece, placed in zip(
-            pieces, map_threads(partial(_score, engine.design.x), pieces, n_threads), strict=True
+            pieces, map_threads(partial(_score, engine), pieces, n_threads), strict=True
         ):
             assert piece.fit.moments is not None
             piece.fit.moments.add(placed)
@@ -158,7 +158,7 @@ class _Folds(NamedTuple):
     folds: range
 
 
-def _score(x: np.ndarray, piece: _Folds) -> tuple[np.ndarray, ...]:
+def _score(engine: Engine, piece: _Folds) -> tuple[np.ndarray, ...]:
     request, fit, observed, grown, roots, folds = piece
     weights, root_risk = request.weights, fit.risks[0]
     trees, shares, rows, places = request.finish_folds(folds, grown, roots, root_risk)
@@ -172,15 +172,16 @@ def _score(x: np.ndarray, piece: _Folds) -> tuple[np.ndarray, ...]:
             return [weighted, weighted * losses]
 
     assert fit.moments is not None
-    return fit.moments.place(trees, cptable.sum_by_node(trees, x, rows, trees.roots[places], moments), shares)
+    ends = engine.find_ends(trees, rows, trees.roots[places])
+    return fit.moments.place(trees, cptable.sum_by_node(trees, rows, ends, moments), shares)
 
 
 def predict_held_out(engine: Engine, request: Request, root_risk: float, cuts: np.ndarray) -> np.ndarray:
     """Each row's value in its fold's tree, pruned at each unscaled complexity: row x cut."""
-    values = np.full((engine.design.x.shape[1], len(cuts)), np.nan)
+    values = np.full((engine.design.n_rows, len(cuts)), np.nan)
     for grown, folds in chain.from_iterable(_grow_in_groups(engine, request.fold_plans())):
         trees, shares, rows, places = request.finish_folds(folds, grown, grown.roots, root_risk)
-        nodes = forest.find_ends(trees, engine.design.x, rows, trees.roots[places], engine.backend.threads)[0]
+        nodes = engine.find_ends(trees, rows, trees.roots[places], engine.backend.threads)
         parents, complexity = trees.nodes["parent"], trees.nodes["complexity"]
         for column in np.argsort(cuts):  # each row climbs as the cut rises
             while True:
@@ -204,7 +205,7 @@ def _grow_in_groups(
         criterion, weights = plans[0].criterion, plans[0].weights
         loosest = [Plan(control, criterion, weights) for control in {plan.control for plan in plans}]
         most = engine.most_trees(loosest, len(plans))
-    tree_bytes = _TREE_BYTES_PER_ROW * len(engine.design.rows)
+    tree_bytes = _TREE_BYTES_PER_ROW * engine.design.n_rows
     for group in budget.split(len(plans), tree_bytes, least=_LEAST_GROUP, most=most):
         parts = engine.grow(
             plans[group.start : group.stop], lambda trees, part: (forest.select(trees), part), progress

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from gputree.data.columns import to_host
 from gputree.data.design import Design
 from gputree.engine.cluster import EngineFor
 from gputree.engine.control import Control
@@ -105,6 +106,10 @@ class Family(ABC):
                         f"the weights are all zero in the training rows of {folds.describe(fold)}"
                     )
 
+    def _count_levels(self, variable: int) -> int:
+        codes = to_host(self.design.matrix[variable])
+        return len(np.unique(codes[~np.isnan(codes)]))
+
     def warn_if_inexact(self) -> None:
         """Told from the levels, before anything is grown, so that a resumed search says it too."""
         if not isinstance(self.criterion, Classes) or len(self.criterion.searched) < 3:
@@ -112,8 +117,8 @@ class Family(ABC):
         least = self.cells.read("max_exact_levels", lambda value: value or Control.max_exact_levels).min()
         names = [
             repr(variable.name)
-            for variable, codes in zip(self.design.schema.variables, self.design.x, strict=True)
-            if variable.kind == "factor" and len(np.unique(codes[~np.isnan(codes)])) > least
+            for at, variable in enumerate(self.design.schema.variables)
+            if variable.kind == "factor" and len(variable.levels) > least and self._count_levels(at) > least
         ]
         if names:
             warn(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from copy import copy, deepcopy
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -88,8 +88,7 @@ def grid_search(
     if metric is None and cells.common.keys() & STAKES:
         metric = "risk"
     measure = read_metric(metric, design, criterion, maximize=maximize, predict_type=predict_type)
-    # A copy of a design lets go of the caller's table.
-    family = kind(copy(design), method, criterion, cells, folds, measure, seed, given)
+    family = kind(design.without_table(), method, criterion, cells, folds, measure, seed, given)
     family.check_scorable()
     saved = None if checkpoint is None else Checkpoint(checkpoint, family)
     family.warn_if_inexact()

@@ -52,7 +52,7 @@ def score_all(
     done = finished()
 
     runs = np.argwhere(~done)
-    work = family.n_trees * max(family.design.x.size, _LEAST_WORK_PER_TREE) + _WORK_PER_CELL * sizes
+    work = family.n_trees * max(family.design.matrix.size, _LEAST_WORK_PER_TREE) + _WORK_PER_CELL * sizes
     divided = client is not None or checkpoint is not None or len(places) > 1
     tasks = _divide(runs, work[runs[:, 0]], _LEAST_PARTS if divided else 1)
     n_clamped = np.zeros(len(sizes), np.int64)

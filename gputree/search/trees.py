@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,15 +24,24 @@ from gputree.methods import Classes, Criterion, fit_criterion
 from gputree.metrics import Predictions, Truth
 from gputree.metrics.named import MeanLoss
 from gputree.search.family import Family, Run, Scored
+from gputree.search.metrics import scored_rows
 from gputree.tree.fitting import fit_tree
 from gputree.tree.model import Tree
-from gputree_kernels.heldout import score_controls
+from gputree_kernels.heldout import match_nodes, score_controls
 from gputree_kernels.inputs import Trees
 from gputree_kernels.threads import map_threads, stretches
 
 _SHARING = {"cp", "minsplit", "minbucket", "maxdepth", "maxcompete"}
 # Nodes times cells in one compiled call: enough to repay a thread, and soon done after an interrupt.
 _STEPS_PER_CALL = 2**22
+
+
+class _Grown(NamedTuple):
+    """One unpruned tree, the node in which each held-out row ends, and the threads to spend on it."""
+
+    tree: Trees
+    ends: np.ndarray
+    threads: int
 
 
 class TreeFamily(Family):
@@ -92,14 +101,19 @@ class TreeFamily(Family):
         first = plans[0].criterion
         common = None if first.own_response else first.observe(self.design.response)
 
-        def score_tree(tree: Trees, at: int, threads: int) -> np.ndarray:
-            (group, fold), criterion = runs[at], plans[at].criterion
+        def score_tree(at: int, grown: _Grown) -> np.ndarray:
+            group, fold = runs[at]
             score = self._score_by_node if isinstance(self.metric, MeanLoss) else self._score_by_row
-            return score(tree, self.limits[self.groups[group]], self.truth(fold, criterion, common), threads)
+            return score(
+                grown, self.limits[self.groups[group]], self.truth(fold, plans[at].criterion, common)
+            )
 
-        return Scored(np.concatenate(_grow_each(engine, plans, score_tree, progress)), [0] * len(runs))
+        rows_of = cache(lambda fold: scored_rows(self.design, self.folds, fold))
+        scores = _grow_each(engine, plans, lambda at: rows_of(runs[at][1]), score_tree, progress)
+        return Scored(np.concatenate(scores), [0] * len(runs))
 
-    def _score_by_node(self, tree: Trees, limits: np.ndarray, truth: Truth, threads: int) -> np.ndarray:
+    def _score_by_node(self, grown: _Grown, limits: np.ndarray, truth: Truth) -> np.ndarray:
+        tree, ends, threads = grown
         metric, rows, weights = self.metric, np.asarray(truth.rows), truth.weights
         assert isinstance(metric, MeanLoss)
         if metric.is_risk:
@@ -111,13 +125,14 @@ class TreeFamily(Family):
             losses = metric.losses(truth._replace(rows=visitors), predictions._replace(picks=nodes))
             return [losses if weights is None else losses * weights[visitors]]
 
-        by_node = cptable.sum_by_node(tree, self.design.x, rows, np.zeros(len(rows), np.int64), terms)
+        by_node = cptable.sum_by_node(tree, rows, ends, terms)
         scores = _sum_over_leaves(tree, limits, np.ascontiguousarray(by_node[:, :, 0]), threads)
         scores[:, 0] /= len(rows) if weights is None else weights[rows].sum()
         return scores
 
-    def _score_by_row(self, tree: Trees, limits: np.ndarray, truth: Truth, threads: int) -> np.ndarray:
-        metric, rows = self.metric, np.asarray(truth.rows)
+    def _score_by_row(self, grown: _Grown, limits: np.ndarray, truth: Truth) -> np.ndarray:
+        tree, _, threads = grown
+        metric = self.metric
         # Cells that keep the same nodes are scored once. Two sums of random tags tell them apart.
         tags = np.random.default_rng(0).random((2, len(tree.nodes), 2))
         scores, second = (_sum_over_leaves(tree, limits, own, threads) for own in tags)
@@ -126,32 +141,22 @@ class TreeFamily(Family):
         )
         distinct = [
             metric.evaluate(
-                truth, self._route(tree, limits[first], truth.criterion, rows, metric.on_probabilities)
+                truth, _predict_cell(grown, limits[first], truth.criterion, metric.on_probabilities)
             )
             for first in firsts
         ]
         scores[:, 0] = np.array(distinct)[copies]
         return scores
 
-    def _route(
-        self, tree: Trees, limits: np.ndarray, criterion: Criterion, rows: np.ndarray, on_probabilities: bool
-    ) -> Predictions:
-        """What the nodes that a cell keeps predict, and the one in which each row ends."""
-        kept = forest.prune(tree, limits[0] * tree.nodes["risk"][:1], int(limits[1]), int(limits[2]))
-        ends = forest.find_ends(kept, self.design.x, rows, threads=1)[0]
-        return _node_predictions(kept, criterion, on_probabilities)._replace(picks=ends)
-
     def predict(self, cell: int, on_probabilities: bool, resources: Resources) -> list[Predictions]:
         control = self._loosest(np.array([cell]))
         plans = self._plans([(control, cell, fold) for fold in range(len(self.folds))])
 
-        def predict_fold(tree: Trees, fold: int, _: int) -> Predictions:
-            rows = self.folds.held_out(fold).nonzero()[0]
-            return self._route(tree, self.limits[cell], plans[fold].criterion, rows, on_probabilities)
+        def predict_fold(fold: int, grown: _Grown) -> Predictions:
+            return _predict_cell(grown, self.limits[cell], plans[fold].criterion, on_probabilities)
 
-        return _grow_each(
-            Engine(self.design, resources, control, plans[0].criterion, len(plans)), plans, predict_fold
-        )
+        engine = Engine(self.design, resources, control, plans[0].criterion, len(plans))
+        return _grow_each(engine, plans, lambda fold: self.folds.held_out(fold).nonzero()[0], predict_fold)
 
     def refit(self, cell: int, resources: Resources) -> Tree:
         xval = self.folds.numbers[0] if self.folds.are_labels else 0
@@ -162,25 +167,40 @@ class TreeFamily(Family):
 def _grow_each(
     engine: Engine,
     plans: Sequence[Plan],
-    use: Callable[[Trees, int, int], Any],
+    rows_of: Callable[[int], np.ndarray],
+    use: Callable[[int, _Grown], Any],
     progress: Progress | None = None,
 ) -> list[Any]:
-    """`use(tree, position, threads)` of each tree. It is copied out, so no sum depends on its batch."""
+    """`use(position, grown)` of each tree. It is copied out, so no sum depends on its batch."""
     backend = engine.backend
     # On the CPU every thread finishes trees of its own.
     spare = max(backend.threads // len(plans), 1) if backend.name == "cpu" else backend.threads
 
     def finish(trees: Trees, part: range) -> list[Any]:
-        inner, complexity = trees.nodes["left"] >= 0, trees.nodes["complexity"].copy()
-
-        def use_one(at: int) -> Any:
-            builder = forest.ForestBuilder(trees)
-            builder.add(trees, trees.roots[at : at + 1], inner, complexity)
-            return use(builder.trees(), part[at], max(spare // len(part), 1))
-
-        return map_threads(use_one, range(len(part)), spare)
+        # The held-out rows of the whole part go down their trees at once.
+        trees, rows = forest.select(trees), [rows_of(position) for position in part]
+        counts = [len(own) for own in rows]
+        roots = trees.roots.repeat(counts)
+        ends = engine.find_ends(trees, np.concatenate(rows), roots, spare) - roots.astype(np.int32)
+        alone = forest.pieces(trees, (slice(at, at + 1) for at in range(len(part))))
+        grown = [
+            _Grown(tree, own, max(spare // len(part), 1))
+            for tree, own in zip(alone, np.split(ends, np.cumsum(counts)[:-1]), strict=True)
+        ]
+        return map_threads(lambda at: use(part[at], grown[at]), range(len(part)), spare)
 
     return [result for results in engine.grow(plans, finish, progress) for result in results]
+
+
+def _predict_cell(
+    grown: _Grown, limits: np.ndarray, criterion: Criterion, on_probabilities: bool
+) -> Predictions:
+    """What the nodes that a cell keeps predict, and the one in which each row ends."""
+    nodes = grown.tree.nodes
+    kept = forest.prune(grown.tree, limits[0] * nodes["risk"][:1], int(limits[1]), int(limits[2]))
+    matches = np.empty(len(nodes), np.int32)
+    match_nodes(nodes, kept.nodes, matches)
+    return _node_predictions(kept, criterion, on_probabilities)._replace(picks=matches[grown.ends])
 
 
 def _node_predictions(tree: Trees, criterion: Criterion, on_probabilities: bool) -> Predictions:

@@ -134,7 +134,7 @@ def prune_on(state: State, test: Any, y: Any) -> State:
         losses = state.criterion.loss(observed, visitors, trees, visited)
         return [losses, losses * losses]
 
-    by_node = cptable.sum_by_node(trees, x, rows, np.zeros(len(rows), np.int64), moments)
+    by_node = cptable.sum_by_node(trees, rows, forest.find_ends(trees, x, rows)[0], moments)
     sums = cptable.SumsByPruning(cuts, 2)
     sums.add(sums.place(trees, by_node, np.ones(1)))
     means, squares = sums.totals().T / len(rows)

@@ -155,7 +155,7 @@ class State:
         """The position of the node in which each row of `data`, or training row, ends; and their index."""
         if data is None:
             training = self.require_training("predicting without data")
-            x, rows, index = training.design.x, training.rows, training.index
+            x, rows, index = training.design.matrix, training.rows, training.index
         else:
             (x, index), rows = self.encode(data), None
         return forest.find_ends(self.trees, x, rows)[0], index.copy()
