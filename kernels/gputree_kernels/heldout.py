@@ -24,6 +24,18 @@ def list_visits(
 
 
 @entry
+def match_nodes(nodes: np.ndarray, kept: np.ndarray, matches: np.ndarray) -> None:
+    """For each node of one compact tree, the node of a pruning, `kept`, in which its rows end instead."""
+    matches[0] = 0
+    for node in range(len(nodes)):
+        if nodes[node].left >= 0:
+            match = matches[node]
+            splits = kept[match].left >= 0
+            matches[nodes[node].left] = kept[match].left if splits else match
+            matches[nodes[node].right] = kept[match].right if splits else match
+
+
+@entry
 def add_by_visit(visits: np.ndarray, terms: np.ndarray, sums: np.ndarray, column: int) -> None:
     """In order, so that a node's sum is the same however its rows come in pieces."""
     for index in range(len(visits)):
