@@ -10,6 +10,8 @@ import pandas as pd
 import gputree
 from gputree import checks
 from gputree.data.columns import library, to_host
+from gputree.data.design import check_weights
+from gputree.engine.folds import check_seed, shuffled
 from gputree.notices import require
 
 require("sklearn", "sklearn", "gputree.estimators")
@@ -117,12 +119,12 @@ class _Classifier(ClassifierMixin, _Estimator):
         return pd.Categorical.from_codes(codes, classes, validate=False), "class"
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each row's class. With a loss matrix or a tied vote it need not be the most probable one."""
+        """Each row's class. With a loss matrix or a vote of trees it need not be the most probable one."""
         table = self._read_table(X)
         return self.classes_.take(self._class_codes(table))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """A column for each of `classes_`: a leaf's probabilities, or an ensemble's shares of the vote."""
+        """A column for each of `classes_`: the leaves' probabilities, or AdaBoost's shares of the vote."""
         return _writable(self._predict(self._read_table(X), "prob"))
 
 
@@ -184,10 +186,34 @@ class _ManyTrees(_Estimator):
         rows = state.locate(
             state.encode(table)[0], state.size(), replace(state.resources, threads=self.threads)
         )
-        return state.model.predict(rows, state.size())
+        return state.model.decider.predict(rows, state.size())
 
     def _importance(self) -> pd.Series:
         return self.model_.importance
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Stopping(_ManyTrees):
+    patience: int | None = None
+    validation_fraction: float = 0.1
+    metric: Any = None
+
+    def _hold_out(
+        self, X: Any, y: Any, strata: np.ndarray, validation_fraction: Any, **options: Any
+    ) -> dict[str, Any]:
+        """The options of the fit, which with `patience` set some of each stratum aside for validation."""
+        if self.patience is None:
+            return options | {"metric": None}
+        fraction = checks.number("validation_fraction", validation_fraction, 0, 1)
+        order = shuffled(len(y), check_seed(options["seed"]))
+        order = order[np.argsort(strata[order], kind="stable")]
+        ranks = np.arange(len(y)) - np.searchsorted(strata[order], strata[order])
+        held_out = np.empty(len(y), bool)  # never the first of a stratum, so each is trained on
+        held_out[order] = np.floor((ranks + 1) * fraction) > np.floor(ranks * fraction)
+        if fraction == 1 or not held_out.any():
+            raise ValueError(f"validation_fraction={fraction:g} of {len(y):,} rows leaves none on one side")
+        weights = held_out * check_weights(options.get("weights", np.ones(len(y))))
+        return options | {"subset": ~held_out, "validation": (X, y, weights)}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -205,13 +231,23 @@ class TreeRegressor(_Regressor, _OneTree):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class BoostingClassifier(_Classifier, _ManyTrees):
-    """AdaBoost.M1 or SAMME, with the options of `gputree.boosting`. The fitted `Ensemble` is `model_`."""
+class BoostingClassifier(_Classifier, _Stopping):
+    """AdaBoost.M1 or SAMME, with the options of `gputree.boosting`. The fitted `Ensemble` is `model_`.
+
+    patience: turns on early stopping, by `metric` on a stratified `validation_fraction` of the rows.
+    """
 
     coeflearn: str = "breiman"
     boos: bool = True
     learning_rate: float = 1.0
-    _grow = staticmethod(gputree.boosting)
+
+    def _grow(self, X: Any, y: Any, **options: Any) -> gputree.Ensemble:
+        return gputree.boosting(X, y, **self._hold_out(X, y, y.codes, **options))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Each class's share of the vote; with two classes, the second's less the first's."""
+        shares = self.predict_proba(X)
+        return shares[:, 1] - shares[:, 0] if shares.shape[1] == 2 else shares
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

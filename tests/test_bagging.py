@@ -189,3 +189,28 @@ def test_trees_spread_over_a_cluster_are_the_same():
     ):
         spread = gputree.bagging(formula, table, mfinal=19, client=client, **SMALL)
         assert_same_ensemble(local, spread.extend(table, 30, client=client), table)
+
+
+@pytest.mark.parametrize("options", [{}, {"prior": [0.2, 0.3, 0.5]}])
+def test_probabilities_are_the_mean_of_the_leaves_and_the_class_is_the_vote(device, options):
+    formula, table = random_table(3, 150, "class")
+    model = gputree.bagging(formula, table, mfinal=7, device=device, **options, **SMALL)
+    leaves = [tree.predict(table, "prob") for tree in model.trees]
+    for size in (3, 7):
+        pd.testing.assert_frame_equal(model.predict(table, "prob", size), sum(leaves[:size]) / size)
+    votes, chosen = model.predict(table, "votes"), model.predict(table)
+    pd.testing.assert_frame_equal(model.predict(table, "share"), votes / 7)
+    assert [votes.loc[row, label] for row, label in chosen.items()] == list(votes.max(axis=1))
+
+
+def test_a_grid_scores_the_leaves_probabilities(tmp_path):
+    table, folds = noisy(), np.arange(300) % 2
+    options = {"model": "bagging", "xval": folds, "metric": "brier", "checkpoint": tmp_path, **SMALL}
+    model = gputree.bagging("y ~ .", table[1::2], mfinal=5, **SMALL)
+    expected = [
+        ((model.predict(table[::2], "prob", size).u - (table.y[::2] == "u")) ** 2).mean() for size in (2, 5)
+    ]
+    for _ in range(2):  # the second resumes
+        assert list(
+            gputree.grid_search("y ~ .", table, {"mfinal": [2, 5]}, **options).scores.iloc[:, 0]
+        ) == pytest.approx(expected)

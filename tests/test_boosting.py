@@ -1,5 +1,6 @@
 """Boosting: the algorithm, the ways to stop and go on, and what it says when it cannot learn."""
 
+import functools
 import math
 import tracemalloc
 
@@ -163,7 +164,9 @@ def test_extending_refuses_other_rows_and_fewer_trees():
 
 def test_early_stopping_keeps_the_best_size(tmp_path):
     train, test = noisy()[:200], noisy()[200:]
-    model = gputree.boosting("y ~ .", train, mfinal=2000, validation=test, patience=50, **SMALL)
+    model = gputree.boosting(
+        "y ~ .", train, mfinal=2000, validation=test, patience=50, metric="error", **SMALL
+    )
     curve = gputree.boosting("y ~ .", train, mfinal=len(model.trees), **SMALL).errorevol(test)
     pd.testing.assert_series_equal(model.validation_error, curve)
     assert model.best_mfinal == curve.idxmin() == len(model.trees) - 50
@@ -173,7 +176,7 @@ def test_early_stopping_keeps_the_best_size(tmp_path):
         pd.testing.assert_frame_equal(each.predict(test, "prob"), best.predict(test, "prob"))
         pd.testing.assert_series_equal(each.importance, best.importance)
         assert each.evaluate(test).error == curve.min()
-    resumed = best.extend(train, 2000, validation=test, patience=50)
+    resumed = best.extend(train, 2000, validation=test, patience=50, metric="error")
     pd.testing.assert_series_equal(resumed.validation_error, curve)
 
 
@@ -263,5 +266,17 @@ def test_a_bad_option_is_named(options, message):
 
 
 def test_fractions_are_not_taken_for_classes():
-    with pytest.raises(ValueError, match="bagging for regression"):
+    with pytest.raises(ValueError, match="fractions: use gradient_boosting or bagging"):
         gputree.boosting("a ~ .", noisy())
+
+
+def test_a_measurement_in_whole_numbers_is_not_taken_for_classes():
+    table = noisy().assign(y=lambda table: (45 + 9 * table.a).round())
+    grid = functools.partial(gputree.grid_search, grid={"mfinal": [2]}, model="boosting")
+    for fit in (gputree.boosting, gputree.boosting_cv, grid):
+        with pytest.raises(ValueError, match="different numbers: use gradient_boosting"):
+            fit("y ~ .", table)
+    options = {"mfinal": 2, "coeflearn": "zhu"}
+    assert len(gputree.boosting("y ~ .", table, method="class", **options).classes) == table.y.nunique()
+    assert len(gputree.boosting("factor(y) ~ .", table, **options).classes) == table.y.nunique()
+    assert len(gputree.boosting("y ~ .", table.assign(y=table.y.clip(41, 50)), **options).classes) == 10

@@ -17,7 +17,7 @@ from gputree import compilation
 from gputree.cli import options, run
 from gputree.cli.files import ReadOptions
 from gputree.engine.progress import Progress
-from gputree.ensemble.settings import OPTIONS
+from gputree.ensemble.learners import LEARNERS
 
 DATA = Path(__file__).parent / "data"
 KYPHOSIS, FORMULA = DATA / "kyphosis.csv", "Kyphosis ~ ."
@@ -48,7 +48,7 @@ def write(name, header, rows, times=1):
 
 
 def test_the_flags_cover_the_librarys_options():
-    assert OPTIONS["boosting"] <= {*options.TREE, *options.ENSEMBLE, *options.BOOSTING}
+    assert LEARNERS["boosting"].options() <= {*options.TREE, *options.ENSEMBLE, *options.BOOSTING}
     assert list(options.READING) == [field.name for field in dataclasses.fields(ReadOptions)]
 
 

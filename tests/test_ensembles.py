@@ -96,9 +96,7 @@ def test_overlapping_pairs_of_rows_serve_as_folds(name):
 def test_a_grid_with_a_loss_matrix_scores_the_risk(name):
     table, folds = noisy(), np.arange(300) % 2
     options = {"loss": [[0, 5], [1, 0]]}
-    search = gputree.grid_search(
-        "y ~ .", table, {"mfinal": [3]}, model=name, xval=folds, metric="risk", **options, **SMALL
-    )
+    search = gputree.grid_search("y ~ .", table, {"mfinal": [3]}, model=name, xval=folds, **options, **SMALL)
     model = getattr(gputree, name)("y ~ .", table[folds == 1], mfinal=3, **options, **SMALL)
     wrong = model.predict(table[::2]) != table.y[::2]
     assert search.metric == "risk"
@@ -142,7 +140,7 @@ def test_votes_add_up_the_trees(device, fit):
         own = votes[size - 1]
         np.testing.assert_array_equal(model.predict(table, "votes", size, device=device), own)
         np.testing.assert_array_equal(
-            model.predict(table, "prob", size), own / own.sum(axis=1, keepdims=True)
+            model.predict(table, "share", size), own / own.sum(axis=1, keepdims=True)
         )
         chosen = [model.classes.index(label) for label in model.predict(table, mfinal=size)]
         np.testing.assert_array_equal(own[range(len(own)), chosen], own.max(axis=1))

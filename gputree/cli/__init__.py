@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from gputree.cli.outputs import say
 # What bad input raises. Anything else is a fault of ours, and keeps its traceback.
 _REFUSALS = (ValueError, TypeError, OSError, ImportError, MemoryError)
 _UsageError: Any = typer.BadParameter.__base__  # Typer has no public name for it
-_FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 130, 141
+_FAILED, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 130, 141, 143
 
 
 def main() -> int:
@@ -26,7 +27,10 @@ def main() -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # as tables are, in any locale
     if sys.argv[1:2] in (["fit"], ["predict"], ["show"]):
         _start_quickly()
+    signal.signal(signal.SIGTERM, _terminate)
     status = run(sys.argv[1:])
+    if status == _INTERRUPTED and signal.getsignal(signal.SIGTERM) == signal.SIG_IGN:
+        status = _TERMINATED
     gc.freeze()
     if status:  # what a failed write left in the buffer must not fail again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
@@ -38,6 +42,12 @@ def _start_quickly() -> None:
     gc.set_threshold(100_000)  # imports make many objects and next to no garbage
     # Numba imports SciPy, where it is installed, for linear algebra that no kernel uses.
     sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+
+
+def _terminate(*_: Any) -> None:
+    """Stop as Ctrl-C does. Supervisors repeat the signal, which must not cut the saving short."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -1,4 +1,4 @@
-"""The commands that learn from a data file: fit, boost, bag and grid."""
+"""The commands that learn from a data file: fit, boost, bag, extend and grid."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,6 +20,7 @@ from gputree.cli.options import (
     TREE,
     Data,
     Formula,
+    Model,
     ModelOutput,
     TableOutput,
     keywords,
@@ -31,8 +32,8 @@ from gputree.cli.outputs import check_model_output, check_table_output, describe
 _RULES = ("1se", "min")
 
 
-def _read(data: str, formula: str, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The training table, and the keywords for the library."""
+def _read(data: str, formula: str, options: dict[str, Any], schema: Any = None) -> tuple[Any, dict[str, Any]]:
+    """The training table, and the keywords for the library. `schema` is the model's, if there is one yet."""
     from gputree.cli.inputs import read_flags, read_like, read_training
     from gputree.data.design import prepare
 
@@ -40,7 +41,7 @@ def _read(data: str, formula: str, options: dict[str, Any]) -> tuple[Any, dict[s
     table = read_training(data, formula, given, flags)
     if "validation" in given:
         rows: dict[str, Any] = {name: given.get(name) for name in ("weights", "subset")}
-        schema = prepare(formula, table, method="class", **rows).schema
+        schema = schema or prepare(formula, table, method="class", **rows).schema
         # Line numbers belong to the training file, and column types are settled by now.
         flags = replace(flags, skip_row=(), text=(), number=())
         given["validation"] = read_like(given["validation"], schema, schema.column_kinds, flags)
@@ -79,10 +80,15 @@ def fit(
 
 
 def _grow(
-    grow: Callable[..., Any], data: str, formula: str, output: Path | None, options: dict[str, Any]
+    grow: Callable[..., Any],
+    data: str,
+    formula: str,
+    output: Path | None,
+    options: dict[str, Any],
+    schema: Any = None,
 ) -> None:
     check_model_output(output, data, options.get("validation"))
-    table, given = _read(data, formula, options)
+    table, given = _read(data, formula, options, schema)
     try:
         model = grow(formula, table, **given)
     except gputree.Interrupted as stop:
@@ -97,7 +103,7 @@ def _grow(
 def boost(data: Data, formula: Formula, output: ModelOutput = None, **options: Any) -> None:
     """Boost classification trees by AdaBoost.M1 or SAMME.
 
-    With -o, Ctrl-C saves the finished trees beside MODEL, under a new name.
+    With -o, Ctrl-C or SIGTERM saves the finished trees beside MODEL, under a new name. See also extend.
     """
     _grow(gputree.boosting, data, formula, output, options)
 
@@ -106,9 +112,34 @@ def boost(data: Data, formula: Formula, output: ModelOutput = None, **options: A
 def bag(data: Data, formula: Formula, output: ModelOutput = None, **options: Any) -> None:
     """Bag classification, regression or rate trees.
 
-    With -o, Ctrl-C saves the finished trees beside MODEL, under a new name.
+    With -o, Ctrl-C or SIGTERM saves the finished trees beside MODEL, under a new name. See also extend.
     """
     _grow(gputree.bagging, data, formula, output, options)
+
+
+@command(STOPPING, RESOURCES, READING)
+def extend(
+    model: Model,
+    data: Data,
+    mfinal: Annotated[int, Option(metavar="N", help="The number of trees to reach, with those that it has.")],
+    output: ModelOutput = None,
+    **options: Any,
+) -> None:
+    """Grow a saved ensemble on.
+
+    DATA is its training file, read with the same flags. The result equals a fit of that size.
+    """
+    saved = gputree.load(model)
+    if isinstance(saved, gputree.Tree):
+        raise ValueError("extend applies to an ensemble, but this model is one tree")
+    schema, columns = saved._state.schema, saved._state.columns
+    if schema.response_term is None:
+        raise ValueError("this ensemble was fitted as (X, y), so extend it from Python")
+
+    def grow(_: str, table: Any, **given: Any) -> Any:
+        return saved.extend(table, mfinal, **{name: given[name] for name in given.keys() - columns.keys()})
+
+    _grow(grow, data, schema.formula, output, options | columns, schema)
 
 
 @command(FOLDS, SEARCH, TREE, ENSEMBLE, BOOSTING, RESOURCES, READING)

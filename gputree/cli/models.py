@@ -52,7 +52,7 @@ def predict(
         str | None,
         Option(
             metavar="NAME",
-            help="class, prob, vector, matrix or node; for an ensemble class, prob or votes. "
+            help="class, prob, vector, matrix or node; for an ensemble class, prob, share or votes. "
             "By default classes or values.",
         ),
     ] = None,

@@ -73,12 +73,13 @@ BOOSTING = group(
     "Ensembles",
     coeflearn=(str, "NAME", "For boosting: breiman (default), freund, or zhu for SAMME."),
     boos=(bool, "", "For boosting: grow each tree on a weighted resample (default), or on all rows."),
-    learning_rate=(float, "X", "For boosting: multiplies each tree's say. Default 1."),
+    learning_rate=(float, "X", "For boosting: multiplies each tree's weight. Default 1."),
 )
 STOPPING = group(
     "Ensembles",
-    validation=(str, "FILE", "A table whose least error chooses the number of trees that vote."),
-    patience=(int, "N", "Stop once so many trees in a row have not lowered that error."),
+    validation=(str, "FILE", "A table whose best score chooses the number of trees that vote."),
+    patience=(int, "N", "Stop once so many trees in a row have not improved that score."),
+    metric=(str, "NAME", "That score, such as error, auc or risk. By default a log loss."),
 )
 RESOURCES = group(
     "Resources",

@@ -24,10 +24,10 @@ def describe(model: Any) -> str:
     if not hasattr(model, "trees"):
         return f"{model}\n{model.printcp()}"
     lines = [str(model)]
-    if model.model == "bagging":
+    if hasattr(model, "oob_error"):
         lines.append(f"Out-of-bag error: {model.oob_error:.6g}")
     if (errors := model.validation_error) is not None:
-        lines.append(f"Validation error: {errors.min():.6g}")
+        lines.append(f"Validation error: {errors[model.best_mfinal]:.6g}")
     importance = model.importance.to_string(float_format="{:.2f}".format)
     return "\n".join([*lines, "", "Variable importance (%):", importance])
 

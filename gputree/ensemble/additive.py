@@ -52,6 +52,7 @@ class Additive:
     link: str
     base: np.ndarray | float = 0.0  # by column
     per_round: int = 1
+    by_vote: bool = False  # whether the class is that of `votes`, whatever the probabilities are
 
     @property
     def size(self) -> int:
@@ -60,6 +61,16 @@ class Additive:
     @property
     def width(self) -> int:
         return self.per_round if self.term == VALUE else len(self.counts)
+
+    @cached_property
+    def votes(self) -> "Additive":
+        """The vote of the same class trees."""
+        return replace(self, term=VOTE, link="share", by_vote=False)
+
+    @property
+    def decider(self) -> "Additive":
+        """The model to `decide` or `predict` with."""
+        return self.votes if self.by_vote else self
 
     @cached_property
     def preference(self) -> np.ndarray:

@@ -10,18 +10,28 @@ import numpy as np
 from gputree.ensemble.learners import LEARNERS
 from gputree.ensemble.model import Ensemble
 from gputree.ensemble.state import EnsembleState
+from gputree.ensemble.stopping import Curve
 from gputree.limits import MAX_TREES
 from gputree.tree.archive import DamageError, FilePath
 from gputree.tree.files import Saved, write_model
 from gputree.tree.integrity import require
 
-_HEADER = {"device": str, "n_dropped": int, "columns": dict, "checksum": int, "name": str, "learner": dict}
+_HEADER = {
+    "device": str,
+    "n_dropped": int,
+    "columns": dict,
+    "checksum": int,
+    "name": str,
+    "learner": dict,
+    "metric": str,
+    "best_mfinal": int,
+}
 _LEARNER = "learner/"
 _LARGEST, _LARGEST_SCALE = np.finfo(float).max, 1e6
 
 
 def save_ensemble(state: EnsembleState, path: FilePath) -> None:
-    model, learner = state.model, state.lasting_learner
+    model, learner, curve = state.model, state.lasting_learner, state.validation
     header = {
         "device": state.device,
         "n_dropped": int(state.n_dropped),
@@ -29,10 +39,12 @@ def save_ensemble(state: EnsembleState, path: FilePath) -> None:
         "checksum": state.checksum,
         "name": learner.name,
         "learner": _options(learner),
+        "metric": "" if curve is None else curve.metric,
+        "best_mfinal": state.size(),
     }
     arrays = {"scale": model.scale, "counts": model.counts, "base": np.full(model.width, model.base)}
-    if state.validation is not None:
-        arrays["validation"] = state.validation
+    if curve is not None:
+        arrays |= {"validation_error": curve.errors, "validation_score": curve.scores}
     arrays |= {_LEARNER + name: array for name, array in learner.arrays().items()}
     write_model(path, "ensemble", model.trees, state.schema, model.criterion, learner.control, header, arrays)
 
@@ -65,11 +77,12 @@ def from_saved(saved: Saved) -> Ensemble:
     require("number of trees", n_trees <= MAX_TREES * model.per_round, n_trees % model.per_round == 0)
     if "base" in arrays:
         model = replace(model, base=take("base", (model.width,), -_LARGEST))
-    validation = (
-        take("validation", (model.size,), high=math.inf, optional=True)
-        if "validation" in learner.keywords
-        else None
-    )
+    validation = None
+    if "validation" in learner.keywords and header["metric"]:
+        errors = take("validation_error", (model.size,), high=math.inf)
+        scores = take("validation_score", (model.size,), -math.inf, math.inf, nan=True)
+        validation = Curve(errors, scores, header["metric"], header["best_mfinal"])
+    require("best_mfinal", (1 if validation else model.size) <= header["best_mfinal"] <= model.size)
     learner = replace(learner, control=saved.control, mfinal=model.size)
     learner = learner.restored(model, partial(take_array, arrays, _LEARNER))
     require("names of arrays", not arrays)
@@ -109,10 +122,15 @@ def _from_version_1(saved: Saved) -> tuple[dict[str, Any], dict[str, np.ndarray]
     header = {name: old.get(name) for name in _HEADER} | {
         "name": kind.name,
         "learner": {name: old.get(name) for name in ("seed", *kind.readers)},
+        "metric": "",
+        "best_mfinal": len(saved.trees.roots),
     }
+    if (errors := take_array(arrays, "", "validation", (len(saved.trees.roots),), optional=True)) is not None:
+        header |= {"metric": "error", "best_mfinal": int(errors.argmin()) + 1}
+        arrays |= {"validation_error": errors, "validation_score": errors}
     if "samples" in kind.keywords:
         arrays["pool_size"] = np.array([old["pool_size"]])
     else:
         arrays.pop("oob_error", None)
-    shared = {"says": "scale", "counts": "counts", "validation": "validation"}
+    shared = {"says": "scale"} | {name: name for name in ("counts", "validation_error", "validation_score")}
     return header, {shared.get(name, _LEARNER + name): array for name, array in arrays.items()}

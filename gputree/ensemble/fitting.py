@@ -24,6 +24,7 @@ from gputree.tree.model import Tree
 
 L = TypeVar("L", bound=Learner)
 
+_MOST_NUMBERED_CLASSES = 20
 _RESOURCES = tuple(vars(Resources()))
 _SHARED = frozenset({"method", "weights", "subset", "xval", *_RESOURCES})
 
@@ -42,7 +43,7 @@ def autoprune(formula: Any, data: Any, *, xval: Any = None, **options: Unpack[Fi
     method = given.pop("method", "class")
     design = prepare(formula, data, method=method_name(method), exclude=named(given.get("xval")), **choice)
     if options.get("method") is None:
-        check_classes(design.schema, "autoprune")
+        check_classes(design.schema, "autoprune", "method='anova'")
     defaults = {"cp": -1, "xval": MAX_ROWS, "seed": 0} | ({} if "minbucket" in given else {"minsplit": 1})
     return fit_tree(design, method, defaults | given, resources).prune("1se")
 
@@ -76,10 +77,15 @@ def named_columns(learner: Learner, options: Mapping[str, Any]) -> dict[str, str
     }
 
 
-def check_classes(schema: Schema, caller: str) -> None:
-    """For those who read any response as classes, which is seldom meant for fractions."""
-    if not schema.declared and any(isinstance(label, float) and label % 1 for label in schema.classes):
+def check_classes(schema: Schema, caller: str, for_regression: str) -> None:
+    """For those who read any response as classes, which is seldom meant for a measurement."""
+    if schema.declared or schema.response_name.startswith(("factor(", "as.factor(", "ordered(")):
+        return
+    numbers = [label for label in schema.classes if isinstance(label, int | float)]
+    has_fractions = any(number % 1 for number in numbers)
+    if has_fractions or len(numbers) > _MOST_NUMBERED_CLASSES:
+        holds = "fractions" if has_fractions else f"{len(numbers):,} different numbers"
         raise ValueError(
-            f"{caller} predicts classes, but the response {schema.response_name!r} holds fractions: use "
-            "rpart or bagging for regression, or method='class' if each value is a class"
+            f"{caller} predicts classes, but the response {schema.response_name!r} holds {holds}: use "
+            f"{for_regression} for regression, or method='class' if each value is a class"
         )

@@ -53,6 +53,7 @@ class Learner(ABC):
     fitted: ClassVar[Any]  # `Ensemble`, or a subclass with more members
     methods: ClassVar[tuple[str, ...]] = ("class", "anova", "poisson", "exp")
     sequential: ClassVar[bool] = False  # whether a round must wait for the one before
+    by_vote: ClassVar[bool] = False  # as in `Additive`
     defaults: ClassVar[dict[str, Any]] = {"maxcompete": 0}  # where they differ from those of one tree
     readers: ClassVar[dict[str, Callable[[Any], Any]]] = {}  # they check its own options, which files keep
     keywords: ClassVar[tuple[str, ...]] = ()  # those of a fit that are not options, such as `validation`
@@ -128,6 +129,10 @@ class Learner(ABC):
     @property
     def title(self) -> str:
         return self.name.capitalize()
+
+    def smooth_metric(self) -> Any:
+        """What early stopping follows by default: a `Metric`, its name, or None for the method's own."""
+        return None
 
     def why_clamped(self, n_classes: int) -> str:
         """What happened in a clamped round, and what would help."""

@@ -114,13 +114,19 @@ class Ensemble:
 
     @property
     def best_mfinal(self) -> int:
-        """The first size with the least error on the validation table; without one, all the trees."""
+        """The first size with the best score on the validation table; without one, all the trees."""
         return self._state.size()
 
     @property
     def validation_error(self) -> pd.Series | None:
         """The error on the validation table at each size."""
-        return None if self._state.validation is None else scoring.by_size(self._state.validation)
+        return None if self._state.validation is None else scoring.by_size(self._state.validation.errors)
+
+    @property
+    def validation_score(self) -> pd.Series | None:
+        """The metric that chose `best_mfinal`, under its name, at each size."""
+        curve = self._state.validation
+        return None if curve is None else scoring.by_size(curve.scores).rename(curve.metric)
 
     @cached_property
     def importance(self) -> pd.Series:
@@ -136,14 +142,18 @@ class Ensemble:
         device: str | None = None,
         threads: int | None = None,
     ) -> pd.Series | pd.DataFrame:
-        """Labels ("class"), shares of the vote ("prob") or "votes"; without classes, the trees' mean."""
+        """Labels ("class"), probabilities ("prob"), "votes", or each class's "share" of them; or values.
+
+        Bagging's probabilities are the mean of its leaves', and AdaBoost's are its shares.
+        """
         state, model, classes = self._state, self._state.model, self._state.schema.classes
-        kinds = ("class", "prob", "votes") if classes else ("vector",)
+        kinds = ("class", "prob", "share", "votes") if classes else ("vector",)
         kind, size = kinds[0] if type is None else checks.choice("type", type, kinds), state.size(mfinal)
         x, index = state.encode(data)
         rows = state.locate(x, size, self._resources(device=device, threads=threads))
         if kind == kinds[0]:
-            return scoring.as_series(state.schema, model.predict(rows, size), index)
+            return scoring.as_series(state.schema, model.decider.predict(rows, size), index)
+        model = model if kind == "prob" else model.votes
         sums = model.sums(rows, size)
         return pd.DataFrame(
             sums if kind == "votes" else model.linked(sums, size), index, pd.Index(classes), copy=False
@@ -151,7 +161,7 @@ class Ensemble:
 
     def evaluate(self, data: Any = None, mfinal: int | None = None, *, y: Any = None) -> scoring.Evaluation:
         """The `error`, `confusion` table and `predicted` values on rows with a known response."""
-        state, model = self._state, self._state.model
+        state, model = self._state, self._state.model.decider
         size, (x, table) = state.size(mfinal), state.labelled(data, y)
         values = model.predict(state.locate(x, size, state.resources), size)
         losses = scoring.losses(model, model.criterion.observe(table.response), values)
@@ -159,7 +169,7 @@ class Ensemble:
 
     def margins(self, data: Any = None, mfinal: int | None = None, *, y: Any = None) -> pd.Series:
         """Each row's share of the vote for its true class, less the largest other share."""
-        state, model = self._require_classes("margins"), self._state.model
+        state, model = self._require_classes("margins"), self._state.model.decider
         size, (x, table) = state.size(mfinal), state.labelled(data, y)
         sums = model.sums(state.locate(x, size, state.resources), size)
         return scoring.margins(model.linked(sums, size), table)
@@ -180,6 +190,8 @@ class Ensemble:
         subset: Any = None,
         validation: Any = None,
         patience: int | None = None,
+        metric: Any = None,
+        maximize: bool | None = None,
         client: Any = None,
         **resources: Unpack[ResourceOptions],
     ) -> Self:
@@ -188,6 +200,7 @@ class Ensemble:
         After loading, `weights` and `subset` must be given again, unless they named columns.
         """
         state, keywords = self._state, {"validation": validation, "patience": patience, "client": client}
+        keywords |= {"metric": metric, "maximize": maximize}
         for name, value in keywords.items():
             if value is not None and name not in state.learner.keywords:
                 raise ValueError(f"{name} does not apply to {self.model}")
@@ -253,14 +266,14 @@ def grow_ensemble(
     design, validation = training.design, None
     run = learner.run(design, start=start)
     if any(value is not None for value in stopping.values()):
-        validation = Validation(design.schema, training.resources.n_threads, **stopping)
+        validation = Validation(run, design, training.resources.n_threads, **stopping)
         run.watch = validation.should_stop
 
     def finished() -> Any:
-        model, errors = run.model, None if validation is None else np.array(validation.errors)
-        if model is not None and errors is not None and len(errors) < model.size:  # the last was not scored
-            model = model.take(slice(len(errors))) if len(errors) else None
-        shared = design.schema, run.device, design.n_dropped, training, columns, errors
+        model, curve = run.model, None if validation is None else validation.curve()
+        if model is not None and curve is not None and len(curve.scores) < model.size:  # one was not scored
+            model = model.take(slice(len(curve.scores))) if len(curve.scores) else None
+        shared = design.schema, run.device, design.n_dropped, training, columns, curve
         return model and learner.fitted(EnsembleState(model, run.learner, *shared))
 
     try:

@@ -118,6 +118,7 @@ def margins(shares: np.ndarray, rows: Labelled) -> pd.Series:
 
 def follow_losses(model: Additive, rows: Rows, table: Labelled) -> tuple[np.ndarray, np.ndarray]:
     """The weighted loss of some rows at each size, and their predictions by all the trees."""
+    model = model.decider
     totals, values = np.zeros(model.size), np.empty(len(rows), np.int64 if len(model.counts) else np.float64)
     for part, some in rows.split(8 * model.width):
         _, response, weights = table.take(part)

@@ -18,6 +18,7 @@ from gputree.engine.devices import Resources, choose_backend
 from gputree.engine.validation import Fit
 from gputree.ensemble import scoring
 from gputree.ensemble.additive import Additive
+from gputree.ensemble.stopping import Curve
 from gputree.tree.fitting import named
 from gputree.tree.state import State, needed_variables
 from gputree_kernels.records import ANOVA
@@ -41,7 +42,7 @@ class EnsembleState:
     n_dropped: int
     origin: Training | int  # the training rows, or once they are dropped, their checksum
     columns: dict[str, str]  # by the option that named each, such as `weights`
-    validation: np.ndarray | None = None  # the error on the validation table at each size
+    validation: Curve | None = None
 
     @property
     def resources(self) -> Resources:
@@ -53,7 +54,7 @@ class EnsembleState:
             raise TypeError("mfinal must be one number; a response goes in y=, or in a pair (X, y)")
         if mfinal is not None:
             return checks.whole("mfinal", mfinal, 1, self.model.size)
-        return self.model.size if self.validation is None else int(self.validation.argmin()) + 1
+        return self.model.size if self.validation is None else self.validation.best
 
     @cached_property
     def needed(self) -> np.ndarray:

@@ -46,6 +46,12 @@ class EnsembleFamily(Family):
     def __reduce__(self) -> tuple[Any, ...]:
         return _blank, (self.name,), vars(self)
 
+    @property
+    def own_code(self) -> list[Any]:
+        """Older checkpoints scored such a model's shares of the vote as its probabilities."""
+        on_leaves = self.kind.by_vote and self.metric.on_probabilities
+        return super().own_code + ["the mean of the leaves"] * on_leaves
+
     def _read(self, options: dict[str, Any]) -> Learner:
         return self.kind.read({"seed": self.seed} | options, self.design.schema, self.method)
 
@@ -101,8 +107,11 @@ class EnsembleFamily(Family):
 
 
 def _predict(model: Additive, rows: Rows, sizes: list[int], on_probabilities: bool) -> Iterator[Predictions]:
-    for size, sums in zip(sizes, model.staged(rows, sizes), strict=True):
-        yield Predictions(model.decide(sums, size), model.linked(sums, size) if on_probabilities else None)
+    decider = model.decider
+    others = model.staged(rows, sizes) if on_probabilities and model.by_vote else None
+    for size, sums in zip(sizes, decider.staged(rows, sizes), strict=True):
+        probabilities = model.linked(next(others) if others else sums, size) if on_probabilities else None
+        yield Predictions(decider.decide(sums, size), probabilities)
 
 
 def _blank(name: str) -> Family:

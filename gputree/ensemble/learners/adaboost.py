@@ -22,6 +22,7 @@ from gputree.ensemble.crossval import CrossValidation, cross_validate
 from gputree.ensemble.fitting import check_classes, named_columns, read_call
 from gputree.ensemble.learner import Learner, Run
 from gputree.ensemble.model import Ensemble, grow_ensemble
+from gputree.ensemble.stopping import ScaledLogLoss
 from gputree.methods import Criterion
 from gputree.options import FitOptions
 from gputree_kernels.inputs import Trees
@@ -54,6 +55,8 @@ def boosting(
     learning_rate: float = 1.0,
     validation: Any = None,
     patience: int | None = None,
+    metric: Any = None,
+    maximize: bool | None = None,
     **options: Unpack[FitOptions],
 ) -> Ensemble:
     """Boost classification trees: `boosting("y ~ .", table)` or `boosting(X, y)`.
@@ -62,16 +65,16 @@ def boosting(
     coeflearn: "breiman" or "freund" for AdaBoost.M1, or "zhu" for SAMME.
     boos: grow each tree on a weighted resample; if False, on all rows with weights.
     learning_rate: multiplies each tree's weight, and so the strength of the reweighting.
-    validation: a table, or `(X, y)`. The size with the least error on it becomes the default.
-    patience: stop once so many trees in a row have not lowered that error.
+    validation: a table, `(X, y)` or `(X, y, weights)`. The size that scores best on it becomes the default.
+    patience: stop once so many trees in a row have not improved that score.
+    metric, maximize: the score, as in `grid_search`. By default it is a log loss.
 
     The other options are those of `rpart`. Ctrl-C raises `Interrupted`, which holds the trees so far.
     """
     given = dict(options, mfinal=mfinal, coeflearn=coeflearn, boos=boos, learning_rate=learning_rate)
     training, learner = read_call(AdaBoost, formula, data, given)
-    return grow_ensemble(
-        learner, training, named_columns(learner, given), validation=validation, patience=patience
-    )
+    stopping = {"validation": validation, "patience": patience, "metric": metric, "maximize": maximize}
+    return grow_ensemble(learner, training, named_columns(learner, given), **stopping)
 
 
 class AdaBoostOptions(FitOptions, total=False):
@@ -101,7 +104,7 @@ class AdaBoost(Learner):
     fitted = Ensemble
     methods = ("class",)
     sequential = True
-    keywords = ("validation", "patience")
+    keywords = ("validation", "patience", "metric", "maximize")
     readers: ClassVar = {
         "coeflearn": partial(checks.choice, "coeflearn", choices=_TITLES),
         "boos": partial(checks.flag, "boos"),
@@ -110,7 +113,7 @@ class AdaBoost(Learner):
 
     @classmethod
     def check_response(cls, schema: Schema) -> None:
-        check_classes(schema, cls.name)
+        check_classes(schema, cls.name, "gradient_boosting or bagging")
 
     @classmethod
     def grow(cls, engine: Engine, runs: Sequence[Run], progress: Progress | None, lazy: bool) -> None:
@@ -132,6 +135,9 @@ class AdaBoost(Learner):
     @property
     def title(self) -> str:
         return _TITLES[self.coeflearn]
+
+    def smooth_metric(self) -> ScaledLogLoss:
+        return ScaledLogLoss()
 
     def why_clamped(self, n_classes: int) -> str:
         if self.coeflearn != "zhu" and n_classes > 2:

@@ -32,7 +32,7 @@ from gputree.options import FitOptions
 from gputree.tree.integrity import require
 from gputree_kernels.cpu.backend import CpuBackend
 from gputree_kernels.inputs import Trees
-from gputree_kernels.rules.descent import VALUE, VOTE
+from gputree_kernels.rules.descent import PROBABILITIES, VALUE
 from gputree_kernels.threads import stretches
 
 _MOST_TREES_PER_BATCH = 4096
@@ -113,7 +113,7 @@ class BaggedEnsemble(Ensemble):
         training = state.read_again(train, None, state.resources, weights=weights, subset=subset)
         design, backend = training.design, CpuBackend(state.resources.n_threads)
         rows, in_bag = forest.Rows(design.x, backend), state.learner.in_bag(design, model.size)
-        scores = ordering.score_trees(model, scoring.training_rows(design), rows, in_bag, margin)
+        scores = ordering.score_trees(model.votes, scoring.training_rows(design), rows, in_bag, margin)
         order = np.argsort(-scores, kind="stable")
         x, table = state.labelled(test)
         errors = scoring.error_curve(model.take(order), forest.Rows(x, backend), table)
@@ -135,6 +135,7 @@ class Bagging(Learner):
 
     name = "bagging"
     fitted = BaggedEnsemble
+    by_vote = True
     keywords = ("samples", "client")
 
     def resized(self, mfinal: int) -> Self:
@@ -179,8 +180,10 @@ class Bagging(Learner):
             _hand_out([run], parts)
 
     def model(self, trees: Trees, scale: np.ndarray, criterion: Criterion, counts: np.ndarray) -> Additive:
-        term, link = (VOTE, "share") if len(counts) else (VALUE, "mean")
-        return Additive(trees, scale, criterion, counts, term, link)
+        term = PROBABILITIES if len(counts) else VALUE
+        return Additive(
+            trees, scale, criterion, counts, term, "mean", by_vote=self.by_vote and len(counts) > 0
+        )
 
     def numbers(self, size: int) -> Sequence[int]:
         """Which sample each tree was grown on."""
@@ -195,8 +198,8 @@ class Bagging(Learner):
 
     def without_rows(self, model: Additive, design: Design, resources: Resources) -> Self:
         rows = forest.Rows(design.x, CpuBackend(resources.n_threads))
-        sums, sizes = model.out_of_bag(rows, self.in_bag(design, model.size))
-        values = model.decide(sums, np.maximum(sizes, 1)[:, None])
+        sums, sizes = model.decider.out_of_bag(rows, self.in_bag(design, model.size))
+        values = model.decider.decide(sums, np.maximum(sizes, 1)[:, None])
         losses = scoring.losses(model, model.criterion.observe(design.response), values)
         weights = sizes > 0 if design.weights is None else (sizes > 0) * design.weights
         return replace(self, pool=_pool(design), oob_error=scoring.average(losses, weights))
