@@ -1,6 +1,7 @@
 """scikit-learn estimators. They pass tables on as they are, so factors and missing values survive."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -183,10 +184,8 @@ class _ManyTrees(_Estimator):
 
     def _class_codes(self, table: Any) -> np.ndarray:
         state = self.model_._state
-        rows = state.locate(
-            state.encode(table)[0], state.size(), replace(state.resources, threads=self.threads)
-        )
-        return state.model.decider.predict(rows, state.size())
+        predict = partial(state.model.decider.predict, size=state.size())
+        return state.with_rows(state.encode(table)[0], state.size(), predict, threads=self.threads)
 
     def _importance(self) -> pd.Series:
         return self.model_.importance

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from gputree.engine.growing import Engine
 from gputree.engine.progress import Progress
 from gputree.ensemble import scoring
 from gputree.ensemble.fitting import read_call
-from gputree.ensemble.growing import Faults, grow_folds, table_rows
+from gputree.ensemble.growing import Faults, grow_folds
 from gputree.ensemble.learner import Learner
 
 
@@ -42,7 +43,7 @@ def cross_validate(
         for fold, (run, model) in enumerate(grow_folds(engine, folds, jobs, progress)):
             rows = np.flatnonzero(folds.held_out(fold))
             held_out = table.take(rows)
-            curve, values = scoring.follow_losses(model, table_rows(engine, rows), held_out)
+            curve, values = engine.with_rows(rows, partial(scoring.follow_losses, model, held_out))
             scored.append(
                 (rows, values, scoring.losses(model, model.criterion.observe(held_out.response), values))
             )

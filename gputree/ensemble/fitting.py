@@ -79,7 +79,7 @@ def named_columns(learner: Learner, options: Mapping[str, Any]) -> dict[str, str
 
 def check_classes(schema: Schema, caller: str, for_regression: str) -> None:
     """For those who read any response as classes, which is seldom meant for a measurement."""
-    if schema.declared or schema.response_name.startswith(("factor(", "as.factor(", "ordered(")):
+    if schema.declared or schema.response_name.removeprefix("as.").startswith(("factor(", "ordered(")):
         return
     numbers = [label for label in schema.classes if isinstance(label, int | float)]
     has_fractions = any(number % 1 for number in numbers)

@@ -7,7 +7,6 @@ import numpy as np
 from gputree.data.design import Design
 from gputree.engine import budget
 from gputree.engine.folds import Folds
-from gputree.engine.forest import Rows
 from gputree.engine.growing import Engine
 from gputree.engine.progress import Progress
 from gputree.ensemble.additive import Additive
@@ -26,7 +25,7 @@ def grow_folds(
 ) -> Iterator[tuple[Run, Additive]]:
     """The run and the model of each pair of settings and a fold. They serve only for the table's own rows."""
     most_trees = max(learner.mfinal for learner, _ in jobs)
-    size = max(_BYTES_PER_ROW * len(engine.design.rows), _BYTES_PER_TREE * most_trees)
+    size = max(_BYTES_PER_ROW * engine.design.n_rows, _BYTES_PER_TREE * most_trees)
     for group in budget.split(len(jobs), size, least=_LEAST_GROUP):
         runs = [
             learner.run(engine.design, folds.training(fold))
@@ -36,12 +35,6 @@ def grow_folds(
         for run in runs:
             assert run.model is not None
             yield run, run.model
-
-
-def table_rows(engine: Engine, picks: np.ndarray) -> Rows:
-    """Some rows of an engine's table, where it is."""
-    with engine.backend.active():
-        return Rows(engine.table.x.reshape(-1, engine.table.n_rows), engine.backend, picks)
 
 
 class Faults:

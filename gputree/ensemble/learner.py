@@ -30,7 +30,7 @@ class Run:
     criterion: Criterion
     counts: np.ndarray
     start: Additive | None = None  # to grow on from
-    watch: Callable[[Additive], bool] | None = None  # sees each new round, and says whether to stop
+    watch: Callable[[Additive, int], bool] | None = None  # from a round and the size: whether to stop
     model: Additive | None = None
     n_clamped: int = 0  # rounds whose tree was no better than chance
     device: str = ""
@@ -109,9 +109,11 @@ class Learner(ABC):
         n_trees = self.mfinal - (run.start.size if run.start and not self.sequential else 0)
         n_rounds = n_trees if self.sequential else 1
         engine = Engine(design, resources, self.control, run.criterion, n_trees, n_rounds)
-        run.device = engine.backend.name
-        with Progress(resources.progress, n_trees, "tree") as progress:
-            self.grow(engine, [run], progress, lazy=False)
+        try:
+            with Progress(resources.progress, n_trees, "tree") as progress:
+                self.grow(engine, [run], progress, lazy=False)
+        finally:
+            run.device = engine.backend.name
 
     @classmethod
     @abstractmethod

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
@@ -150,11 +150,13 @@ class Ensemble:
         kinds = ("class", "prob", "share", "votes") if classes else ("vector",)
         kind, size = kinds[0] if type is None else checks.choice("type", type, kinds), state.size(mfinal)
         x, index = state.encode(data)
-        rows = state.locate(x, size, self._resources(device=device, threads=threads))
+        with_rows = partial(state.with_rows, x, size, device=device, threads=threads)
         if kind == kinds[0]:
-            return scoring.as_series(state.schema, model.decider.predict(rows, size), index)
+            return scoring.as_series(
+                state.schema, with_rows(partial(model.decider.predict, size=size)), index
+            )
         model = model if kind == "prob" else model.votes
-        sums = model.sums(rows, size)
+        sums = with_rows(partial(model.sums, size=size))
         return pd.DataFrame(
             sums if kind == "votes" else model.linked(sums, size), index, pd.Index(classes), copy=False
         )
@@ -163,7 +165,7 @@ class Ensemble:
         """The `error`, `confusion` table and `predicted` values on rows with a known response."""
         state, model = self._state, self._state.model.decider
         size, (x, table) = state.size(mfinal), state.labelled(data, y)
-        values = model.predict(state.locate(x, size, state.resources), size)
+        values = state.with_rows(x, size, partial(model.predict, size=size))
         losses = scoring.losses(model, model.criterion.observe(table.response), values)
         return scoring.evaluate(state.schema, table, values, losses)
 
@@ -171,14 +173,14 @@ class Ensemble:
         """Each row's share of the vote for its true class, less the largest other share."""
         state, model = self._require_classes("margins"), self._state.model.decider
         size, (x, table) = state.size(mfinal), state.labelled(data, y)
-        sums = model.sums(state.locate(x, size, state.resources), size)
+        sums = state.with_rows(x, size, partial(model.sums, size=size))
         return scoring.margins(model.linked(sums, size), table)
 
     def errorevol(self, data: Any = None, y: Any = None) -> pd.Series:
         """The error of the first 1, 2, ... trees."""
         state, (x, table) = self._state, self._state.labelled(data, y)
-        rows = state.locate(x, state.model.size, state.resources)
-        return scoring.by_size(scoring.error_curve(state.model, rows, table))
+        errors = state.with_rows(x, state.model.size, partial(scoring.error_curve, state.model, table))
+        return scoring.by_size(errors)
 
     def extend(
         self,
@@ -205,7 +207,9 @@ class Ensemble:
             if value is not None and name not in state.learner.keywords:
                 raise ValueError(f"{name} does not apply to {self.model}")
         learner = state.learner.resized(checks.whole("mfinal", mfinal, state.model.size, MAX_TREES))
-        place = self._resources(client, **resources)
+        checks.known_options(resources, vars(state.resources))
+        given = {name: value for name, value in resources.items() if value is not None}
+        place = one_device(client, **vars(state.resources) | given)
         training = state.read_again(table, y, place, weights=weights, subset=subset)
         try:
             return grow_ensemble(learner, training, state.columns, state.model, **keywords)
@@ -234,12 +238,6 @@ class Ensemble:
     @staticmethod
     def _curves(compute: Callable[..., pd.Series], data: Any, train: Any) -> dict[str, pd.Series]:
         return {"test": compute(data)} | ({} if train is None else {"train": compute(train)})
-
-    def _resources(self, client: Any = None, **given: Any) -> Resources:
-        """Those of the fit, unless others are given."""
-        own = vars(self._state.resources)
-        checks.known_options(given, own)
-        return one_device(client, **own | {name: value for name, value in given.items() if value is not None})
 
     def _require_classes(self, purpose: str) -> EnsembleState:
         if not self.classes:

@@ -12,7 +12,7 @@ MARGINS = ("unsupervised", "supervised")
 
 
 def score_trees(
-    model: Additive, table: scoring.Labelled, rows: Rows, in_bag: Callable[[range], np.ndarray], margin: str
+    model: Additive, table: scoring.Labelled, in_bag: Callable[[range], np.ndarray], margin: str, rows: Rows
 ) -> np.ndarray:
     """How well each tree does on those of its out-of-bag rows on which the vote is in doubt."""
     shares = model.linked(*model.out_of_bag(rows, in_bag))

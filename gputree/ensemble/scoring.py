@@ -116,7 +116,7 @@ def margins(shares: np.ndarray, rows: Labelled) -> pd.Series:
     return pd.Series(own - others.max(axis=1), rows.index, name="margin")
 
 
-def follow_losses(model: Additive, rows: Rows, table: Labelled) -> tuple[np.ndarray, np.ndarray]:
+def follow_losses(model: Additive, table: Labelled, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """The weighted loss of some rows at each size, and their predictions by all the trees."""
     model = model.decider
     totals, values = np.zeros(model.size), np.empty(len(rows), np.int64 if len(model.counts) else np.float64)
@@ -138,6 +138,6 @@ def by_size(errors: np.ndarray) -> pd.Series:
     return pd.Series(errors, pd.RangeIndex(1, len(errors) + 1, name="mfinal"), name="error", copy=True)
 
 
-def error_curve(model: Additive, rows: Rows, table: Labelled) -> np.ndarray:
+def error_curve(model: Additive, table: Labelled, rows: Rows) -> np.ndarray:
     scored = np.flatnonzero(table.weights)
-    return follow_losses(model, replace(rows, picks=scored), table.take(scored))[0] / table.weights.sum()
+    return follow_losses(model, table.take(scored), replace(rows, picks=scored))[0] / table.weights.sum()

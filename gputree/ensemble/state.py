@@ -1,6 +1,7 @@
 """Everything that a fitted ensemble knows."""
 
 import zlib
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,10 +12,11 @@ import pandas as pd
 
 from gputree import checks
 from gputree.data.design import Design, prepare
+from gputree.data.matrix import Matrix
 from gputree.data.schema import Schema
 from gputree.engine import cptable, forest
 from gputree.engine.control import Control
-from gputree.engine.devices import Resources, choose_backend
+from gputree.engine.devices import Resources, run_somewhere
 from gputree.engine.validation import Fit
 from gputree.ensemble import scoring
 from gputree.ensemble.additive import Additive
@@ -65,22 +67,23 @@ class EnsembleState:
             raise ValueError("data is needed, as a saved or pickled ensemble does not keep its training rows")
         return self.origin.design
 
-    def encode(self, data: Any) -> tuple[np.ndarray, pd.Index]:
+    def encode(self, data: Any) -> tuple[Matrix, pd.Index]:
         if data is None:
-            return self.design().x, self.design().index
+            return self.design().matrix, self.design().index
         return self.schema.encode(data, self.needed)
 
-    def locate(self, x: np.ndarray, size: int, resources: Resources) -> forest.Rows:
-        """Rows on the device that suits sending them through so many rounds."""
+    def with_rows(self, x: Matrix, size: int, work: Callable[[forest.Rows], Any], **given: Any) -> Any:
+        """`work` on some rows, on the device that suits so many rounds. `given` overrides the resources."""
         trees = self.model.trees
-        depth = np.log2(len(trees.nodes) / len(trees.roots) + 1)
-        return forest.Rows(x, choose_backend(resources, x.shape[1] * size * self.model.per_round * depth))
+        visits = x.shape[1] * size * self.model.per_round * np.log2(len(trees.nodes) / len(trees.roots) + 1)
+        resources = replace(self.resources, **{name: own for name, own in given.items() if own is not None})
+        return run_somewhere(lambda backend: work(forest.Rows(x, backend)), resources, visits, x)
 
-    def labelled(self, data: Any, y: Any = None) -> tuple[np.ndarray, scoring.Labelled]:
+    def labelled(self, data: Any, y: Any = None) -> tuple[Matrix, scoring.Labelled]:
         if data is None:
             if y is not None:
                 raise ValueError("y needs the table that it belongs to, as data")
-            return self.design().x, scoring.training_rows(self.design())
+            return self.design().matrix, scoring.training_rows(self.design())
         return scoring.read_labelled(self.schema, data, y, self.needed)
 
     def importance(self) -> pd.Series:

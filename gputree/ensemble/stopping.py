@@ -56,11 +56,13 @@ class Validation:
         self._metric, self._best = metric, 0
         self._results: list[tuple[float, float]] = []  # the error and the score, by size
 
-    def should_stop(self, newest: Additive) -> bool:
+    def should_stop(self, newest: Additive, size: int) -> bool:
         metric, truth, results = self._metric, self._truth, self._results
+        if size <= len(results):  # the rounds have started again, on another device
+            return False
         if not results:
             self._tally = Tally(newest, self._rows)
-        sums, size = self._tally.add(newest), len(results) + 1
+        sums = self._tally.add(newest)
         values = newest.decide(sums, size)
         error = np.average(scoring.losses(newest, truth.observed, values), weights=truth.weights)
         probabilities = newest.linked(sums, size) if metric.on_probabilities else None

@@ -1,6 +1,7 @@
 """Grids of ensembles. Cells that differ only in mfinal are read off the largest."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,12 +12,12 @@ from gputree.engine.forest import Rows
 from gputree.engine.growing import Engine
 from gputree.engine.progress import Progress
 from gputree.ensemble.additive import Additive
-from gputree.ensemble.growing import grow_folds, table_rows
+from gputree.ensemble.growing import grow_folds
 from gputree.ensemble.learner import Learner
 from gputree.ensemble.learners import LEARNERS
 from gputree.ensemble.model import Ensemble, grow_ensemble
 from gputree.ensemble.state import Training
-from gputree.metrics import Predictions
+from gputree.metrics import Predictions, Truth
 from gputree.notices import warn
 from gputree.search.family import Family, Run, Scored
 
@@ -73,13 +74,17 @@ class EnsembleFamily(Family):
         for (group, fold), (run, model) in zip(runs, grown, strict=True):
             sizes, copies = np.unique(self.sizes[self.groups[group]], return_inverse=True)
             truth = self.truth(fold, model.criterion)
-            rows = table_rows(engine, np.asarray(truth.rows))
-            staged = _predict(model, rows, sizes.tolist(), self.metric.on_probabilities)
-            scores = [self.metric.evaluate(truth, predictions) for predictions in staged]
+            scores = engine.with_rows(
+                np.asarray(truth.rows), partial(self._score, model, truth, sizes.tolist())
+            )
             leaves = np.add.reduceat(model.trees.nodes["left"] < 0, model.trees.roots, dtype=np.int64)
             results.append(np.column_stack([scores, leaves.cumsum()[sizes * model.per_round - 1]])[copies])
             n_clamped.append(run.n_clamped)
         return Scored(np.concatenate(results), n_clamped)
+
+    def _score(self, model: Additive, truth: Truth, sizes: list[int], rows: Rows) -> list[float]:
+        staged = _predict(model, sizes, self.metric.on_probabilities, rows)
+        return [self.metric.evaluate(truth, predictions) for predictions in staged]
 
     def warn_if_clamped(self, n_clamped: np.ndarray, n_trees: np.ndarray) -> None:
         if weak := np.flatnonzero(2 * n_clamped > n_trees).tolist():
@@ -92,11 +97,15 @@ class EnsembleFamily(Family):
 
     def predict(self, cell: int, on_probabilities: bool, resources: Resources) -> list[Predictions]:
         engine, learner = Engine(self.design, resources, *self._job()), self._read(self.cells.options(cell))
-        jobs, results = [(learner, fold) for fold in range(len(self.folds))], []
-        for fold, (_, model) in enumerate(grow_folds(engine, self.folds, jobs, None)):
-            rows = table_rows(engine, np.flatnonzero(self.folds.held_out(fold)))
-            results.append(next(_predict(model, rows, [model.size], on_probabilities)))
-        return results
+        grown = grow_folds(engine, self.folds, [(learner, fold) for fold in range(len(self.folds))], None)
+
+        def predict(model: Additive, rows: Rows) -> Predictions:
+            return next(_predict(model, [model.size], on_probabilities, rows))
+
+        return [
+            engine.with_rows(np.flatnonzero(self.folds.held_out(fold)), partial(predict, model))
+            for fold, (_, model) in enumerate(grown)
+        ]
 
     def refit(self, cell: int, resources: Resources) -> Ensemble:
         choice = {name: self.given[name] for name in ("weights", "subset")}
@@ -106,7 +115,7 @@ class EnsembleFamily(Family):
         )
 
 
-def _predict(model: Additive, rows: Rows, sizes: list[int], on_probabilities: bool) -> Iterator[Predictions]:
+def _predict(model: Additive, sizes: list[int], on_probabilities: bool, rows: Rows) -> Iterator[Predictions]:
     decider = model.decider
     others = model.staged(rows, sizes) if on_probabilities and model.by_vote else None
     for size, sums in zip(sizes, decider.staged(rows, sizes), strict=True):
@@ -125,4 +134,3 @@ FAMILIES: dict[str, type[Family]] = {
     )
     for name, kind in LEARNERS.items()
 }
-BaggingFamily, BoostingFamily = FAMILIES["bagging"], FAMILIES["boosting"]

@@ -122,12 +122,7 @@ class AdaBoost(Learner):
             own = list(alike)
             typical = _Booster(own[0], engine.design).plan(lazy)
             for group in stretches(len(own), most_at_once(engine, typical, len(own), _BYTES_PER_ROW)):
-                team = _Team([_Booster(own[index], engine.design) for index in group], progress)
-                try:
-                    with open_rounds(engine, [booster.plan(lazy) for booster in team.boosters]) as rounds:
-                        team.play(rounds)
-                finally:
-                    team.hand_out()
+                engine.attempt(partial(_grow_together, engine, own[group.start : group.stop], progress, lazy))
 
     def model(self, trees: Trees, scale: np.ndarray, criterion: Criterion, counts: np.ndarray) -> Additive:
         return Additive(trees, scale, criterion, counts, VOTE, "share")
@@ -150,12 +145,22 @@ class AdaBoost(Learner):
         )
 
 
+def _grow_together(engine: Engine, runs: Sequence[Run], progress: Progress | None, lazy: bool) -> None:
+    team = _Team([_Booster(run, engine.design) for run in runs], progress)
+    try:
+        with open_rounds(engine, [booster.plan(lazy) for booster in team.boosters]) as rounds:
+            team.play(rounds)
+    finally:
+        team.hand_out()
+
+
 class _Booster:
     """One run's rows, and the arithmetic between its rounds."""
 
     def __init__(self, run: Run, design: Design) -> None:
         self.run, self._design = run, design
         self.scale: list[float] = []
+        run.n_clamped = 0
         learner, n_classes = run.learner, len(run.counts)
         if run.members is not None and not design.response.declared:
             n_classes = len(np.unique(design.response.values[run.members, 0]))
@@ -270,8 +275,8 @@ class _Team:
         backend.write(boost.orders, np.array(orders))
         if self.progress:
             self.progress.advance(len(boosters))
-        run = boosters[0].run
-        return run.watch is not None and run.watch(run.model_of(newest, np.array(boosters[0].scale[-1:])))
+        run, scale = boosters[0].run, boosters[0].scale
+        return run.watch is not None and run.watch(run.model_of(newest, np.array(scale[-1:])), len(scale))
 
     def hand_out(self) -> None:
         """Give each run its model, as far as all have come."""

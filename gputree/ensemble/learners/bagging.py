@@ -14,7 +14,7 @@ from gputree import checks
 from gputree.data.design import Design
 from gputree.engine import budget, forest
 from gputree.engine.cluster import EngineFor, map_tasks
-from gputree.engine.devices import Resources
+from gputree.engine.devices import Resources, run_somewhere
 from gputree.engine.growing import Engine
 from gputree.engine.plans import Plan
 from gputree.engine.progress import Progress
@@ -30,7 +30,6 @@ from gputree.limits import MAX_ROWS, MAX_TREES
 from gputree.methods import Criterion
 from gputree.options import FitOptions
 from gputree.tree.integrity import require
-from gputree_kernels.cpu.backend import CpuBackend
 from gputree_kernels.inputs import Trees
 from gputree_kernels.rules.descent import PROBABILITIES, VALUE
 from gputree_kernels.threads import stretches
@@ -111,12 +110,12 @@ class BaggedEnsemble(Ensemble):
         state, model = self._require_classes("prune_by_margin"), self._state.model
         margin = checks.choice("margin", margin, ordering.MARGINS)
         training = state.read_again(train, None, state.resources, weights=weights, subset=subset)
-        design, backend = training.design, CpuBackend(state.resources.n_threads)
-        rows, in_bag = forest.Rows(design.x, backend), state.learner.in_bag(design, model.size)
-        scores = ordering.score_trees(model.votes, scoring.training_rows(design), rows, in_bag, margin)
+        design, in_bag = training.design, state.learner.in_bag(training.design, model.size)
+        score = partial(ordering.score_trees, model.votes, scoring.training_rows(design), in_bag, margin)
+        scores = _with_table(design, state.resources, score)
         order = np.argsort(-scores, kind="stable")
         x, table = state.labelled(test)
-        errors = scoring.error_curve(model.take(order), forest.Rows(x, backend), table)
+        errors = state.with_rows(x, model.size, partial(scoring.error_curve, model.take(order), table))
         pruning = np.column_stack(
             [np.take(state.learner.numbers(model.size), order), scores[order], 1 - errors]
         )
@@ -197,8 +196,8 @@ class Bagging(Learner):
         )
 
     def without_rows(self, model: Additive, design: Design, resources: Resources) -> Self:
-        rows = forest.Rows(design.x, CpuBackend(resources.n_threads))
-        sums, sizes = model.decider.out_of_bag(rows, self.in_bag(design, model.size))
+        work = partial(model.decider.out_of_bag, in_bag=self.in_bag(design, model.size))
+        sums, sizes = _with_table(design, resources, work)
         values = model.decider.decide(sums, np.maximum(sizes, 1)[:, None])
         losses = scoring.losses(model, model.criterion.observe(design.response), values)
         weights = sizes > 0 if design.weights is None else (sizes > 0) * design.weights
@@ -231,6 +230,12 @@ class Bagging(Learner):
         require("samples", max(learner.numbers(model.size)) < len(bounds) - 1)
         require("samples", bounds[0] == 0, bounds[-1] == len(positions), np.diff(bounds) > 0)
         return replace(learner, given=Given(positions, bounds))
+
+
+def _with_table(design: Design, resources: Resources, work: Callable[[forest.Rows], Any]) -> Any:
+    """`work` on the training rows, where they are. The fit's own device may have been a cluster's."""
+    x, resources = design.matrix, replace(resources, device="cpu" if resources.device == "cpu" else "auto")
+    return run_somewhere(lambda backend: work(forest.Rows(x, backend)), resources, 0, x)
 
 
 def _pool(design: Design) -> np.ndarray | int:
