@@ -36,3 +36,18 @@ class FitOptions(TreeOptions, ResourceOptions, total=False):
     weights: Any
     subset: Any
     seed: int
+
+
+class _AdaBoostOptions(TypedDict, total=False):
+    mfinal: int
+    coeflearn: str
+    boos: bool
+    learning_rate: float
+
+
+class BoostingOptions(FitOptions, _AdaBoostOptions):
+    """Those of `boosting_cv`."""
+
+
+class GridOptions(TreeOptions, _AdaBoostOptions):
+    """Those of a tree, and of every learner."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from gputree import checks
 from gputree.data.design import prepare
@@ -14,6 +14,7 @@ from gputree.engine.folds import check_seed, read_folds
 from gputree.engine.growing import MemoryBudgetError
 from gputree.methods import Method, fit_criterion
 from gputree.metrics import read_metric
+from gputree.options import GridOptions
 from gputree.search.cells import read_cells
 from gputree.search.checkpoint import Checkpoint
 from gputree.search.ensembles import FAMILIES
@@ -53,7 +54,7 @@ def grid_search(
     threads: int | None = None,
     memory: float | None = None,
     progress: bool | str = "auto",
-    **options: Any,
+    **options: Unpack[GridOptions],
 ) -> Search:
     """Cross-validate every combination of some options: `grid_search("y ~ .", table, {"cp": cps})`.
 

@@ -24,7 +24,7 @@ from gputree.ensemble.learner import Learner, Run
 from gputree.ensemble.model import Ensemble, grow_ensemble
 from gputree.ensemble.stopping import ScaledLogLoss
 from gputree.methods import Criterion
-from gputree.options import FitOptions
+from gputree.options import BoostingOptions, FitOptions
 from gputree_kernels.inputs import Trees
 from gputree_kernels.rules.arithmetic import TOLERANCE
 from gputree_kernels.rules.boosting import (
@@ -77,15 +77,8 @@ def boosting(
     return grow_ensemble(learner, training, named_columns(learner, given), **stopping)
 
 
-class AdaBoostOptions(FitOptions, total=False):
-    mfinal: int
-    coeflearn: str
-    boos: bool
-    learning_rate: float
-
-
 def boosting_cv(
-    formula: Any, data: Any, *, xval: Any = 10, **options: Unpack[AdaBoostOptions]
+    formula: Any, data: Any, *, xval: Any = 10, **options: Unpack[BoostingOptions]
 ) -> CrossValidation:
     """Cross-validate `boosting`, whose options it takes, all but those of early stopping.
 
