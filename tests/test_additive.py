@@ -118,6 +118,9 @@ def test_a_new_learner_needs_only_a_class_and_a_registry_line(monkeypatch, tmp_p
     training, learner = read_call(Shifted, "a ~ .", table, options)
     grow_ensemble(learner, training, {}).save(tmp_path / "model")
     tree = partial(gputree.rpart, "a ~ .", table, maxdepth=2, cp=-1)
-    np.testing.assert_allclose(gputree.load(tmp_path / "model").predict(table), tree().predict(table) + 3)
+    for kind in ("vector", "link"):
+        np.testing.assert_allclose(
+            gputree.load(tmp_path / "model").predict(table, kind), tree().predict(table) + 3
+        )
     predicted = cross_validate(Shifted, "a ~ .", table, folds, options).predicted
     np.testing.assert_allclose(predicted[::2], tree(subset=folds == 1).predict(table[::2]) + 3)

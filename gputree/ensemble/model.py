@@ -21,6 +21,7 @@ from gputree.limits import MAX_TREES
 from gputree.options import ResourceOptions
 from gputree.tree.model import Tree
 from gputree.tree.plots import plot_importance
+from gputree_kernels.rules.descent import VALUE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -147,7 +148,8 @@ class Ensemble:
         Bagging's probabilities are the mean of its leaves', and AdaBoost's are its shares.
         """
         state, model, classes = self._state, self._state.model, self._state.schema.classes
-        kinds = ("class", "prob", "share", "votes") if classes else ("vector",)
+        kinds = ["class", "prob"] if classes else ["vector"]
+        kinds += ["share", "votes"] if model.term != VALUE else [] if model.link == "mean" else ["link"]
         kind, size = kinds[0] if type is None else checks.choice("type", type, kinds), state.size(mfinal)
         x, index = state.encode(data)
         with_rows = partial(state.with_rows, x, size, device=device, threads=threads)
@@ -155,11 +157,12 @@ class Ensemble:
             return scoring.as_series(
                 state.schema, with_rows(partial(model.decider.predict, size=size)), index
             )
-        model = model if kind == "prob" else model.votes
+        model = model.votes if kind in ("share", "votes") else model
         sums = with_rows(partial(model.sums, size=size))
-        return pd.DataFrame(
-            sums if kind == "votes" else model.linked(sums, size), index, pd.Index(classes), copy=False
-        )
+        if kind == "link" and model.width == 1:
+            return pd.Series(sums[:, 0], index, name="link")
+        table = sums if kind in ("votes", "link") else model.linked(sums, size)
+        return pd.DataFrame(table, index, pd.Index(classes), copy=False)
 
     def evaluate(self, data: Any = None, mfinal: int | None = None, *, y: Any = None) -> scoring.Evaluation:
         """The `error`, `confusion` table and `predicted` values on rows with a known response."""
