@@ -142,7 +142,7 @@ class Additive:
         if not isinstance(self.criterion, Classes):
             return merits[:, 0]
         if self.term != VOTE and self.criterion.losses is not None:
-            merits = -(merits[:, :, None] * self.criterion.losses).sum(axis=1)
+            merits = -np.einsum("rt,tp->rp", merits, self.criterion.losses)
         return self.preference[merits[:, self.preference].argmax(axis=1)]
 
     def predict(self, rows: Rows, size: int) -> np.ndarray:
