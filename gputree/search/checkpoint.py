@@ -132,7 +132,13 @@ def _fingerprints(family: Family, metric: Metric) -> dict[str, str]:
     columns = [[own.name, own.kind, own.levels] for own in design.schema.variables]
     own_marks = family.folds.own_marks
     extras = [response.offset, design.weights]
-    data = [columns, response.kind, response.declared, design.schema.classes, [own is None for own in extras]]
+    data = [
+        columns,
+        response.kind,
+        response.declared,
+        design.schema.class_labels,
+        [own is None for own in extras],
+    ]
     options = {
         "model": family.name,
         "seed": None if family.name == "rpart" else family.seed,  # a tree has no draws but its folds
