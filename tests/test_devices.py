@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 import gputree
 from compare import assert_same_tree
@@ -73,11 +74,23 @@ def test_a_gpu_that_was_full_is_tried_again(toolchain):
 
 FORMULA, TABLE = random_table(0, 300, "class", n_factors=0)
 SHALLOW = {"maxdepth": 3, "cp": 0}
+ROUNDS = {"mfinal": 3, "maxdepth": 2}
 JOBS = {
     "tree": lambda **where: gputree.rpart(FORMULA, TABLE, xval=3, **SHALLOW, **where).cptable,
     "batch": lambda **where: gputree.rpart_batch(FORMULA, TABLE, [SHALLOW, {}], xval=2, **where)[1].cptable,
     "grid": lambda **where: gputree.grid_search(FORMULA, TABLE, {"maxdepth": [1, 3]}, xval=3, **where).scores,
     "bagging": lambda **where: gputree.bagging(FORMULA, TABLE, mfinal=3, **SHALLOW, **where).importance,
+    "boosting": lambda **where: gputree.boosting(FORMULA, TABLE, **ROUNDS, **where).weights,
+    "stopping": lambda **where: (
+        gputree.boosting(FORMULA, TABLE, validation=TABLE[:99], **ROUNDS, **where).validation_error
+    ),
+    "folds": lambda **where: gputree.boosting_cv(FORMULA, TABLE, xval=2, **ROUNDS, **where).errorevol,
+    "sizes": lambda **where: (
+        gputree.grid_search(FORMULA, TABLE, {"mfinal": [1, 2]}, model="bagging", xval=2, **where).scores
+    ),
+    "prediction": lambda device="auto", **where: gputree.bagging(
+        FORMULA, TABLE, mfinal=3, device="cpu"
+    ).predict(TABLE, "prob", device=device, **where),
 }
 
 
@@ -124,11 +137,11 @@ def test_auto_finishes_on_the_cpu_wherever_memory_runs_out(eager, pool, monkeypa
     pool.free_all_blocks()
     before = pool.total_bytes()
     with failing_allocation(monkeypatch, np.inf) as made:
-        assert JOBS[job](threads=1).equals(expected)
+        assert_array_equal(JOBS[job](threads=1), expected)
     assert pool.total_bytes() == before
     for number in np.linspace(0, len(made) - 1, 6).astype(int):
         with failing_allocation(monkeypatch, number), pytest.warns(gputree.GputreeWarning, match="the CPU"):
-            assert JOBS[job](threads=1).equals(expected)
+            assert_array_equal(JOBS[job](threads=1), expected)
         assert pool.total_bytes() == before
 
 
@@ -137,7 +150,7 @@ def test_auto_finishes_on_the_cpu_wherever_memory_runs_out(eager, pool, monkeypa
 def test_a_card_that_is_too_small_is_left_by_auto_and_refused_by_cuda(eager, pool, job):
     pool.set_limit(size=pool.used_bytes() + 2048)
     with pytest.warns(gputree.GputreeWarning, match="using the CPU"):
-        assert JOBS[job]().equals(JOBS[job](device="cpu"))
+        assert_array_equal(JOBS[job](), JOBS[job](device="cpu"))
     with pytest.raises(gputree.MemoryBudgetError, match="cuda"):
         JOBS[job](device="cuda")
 
@@ -180,4 +193,22 @@ def test_a_table_sorted_a_few_columns_at_a_time_gives_the_same_tree(monkeypatch)
     from gputree_kernels.cuda import backend
 
     monkeypatch.setattr(backend, "_LEAST_PER_SORT", 700)
-    assert JOBS["tree"](device="cuda").equals(JOBS["tree"](device="cpu"))
+    assert_array_equal(JOBS["tree"](device="cuda"), JOBS["tree"](device="cpu"))
+
+
+@pytest.mark.gpu
+def test_a_prediction_is_cut_into_short_launches(monkeypatch):
+    from gputree_kernels.cuda import backend
+
+    model = gputree.bagging(*random_table(2, 100, "anova"), mfinal=5, device="cpu")
+    sizes, launch = [], backend.CudaBackend.launch
+
+    def recording(self, kernel, n_warps, address, first_row, stop_row, first_tree, stop_tree):
+        sizes.append((stop_row - first_row) * (stop_tree - first_tree))
+        launch(self, kernel, n_warps, address, first_row, stop_row, first_tree, stop_tree)
+
+    monkeypatch.setattr(backend.CudaBackend, "launch", recording)
+    monkeypatch.setattr(backend, "_TREES_PER_LAUNCH", 2)
+    monkeypatch.setattr(backend, "_DESCENTS_PER_LAUNCH", 70)
+    assert_array_equal(model.predict(device="cuda"), model.predict(device="cpu"))
+    assert (max(sizes), sum(sizes)) == (70, 500)
