@@ -110,16 +110,24 @@ class Schema:
     def encode(self, data: Any, needed: np.ndarray | None = None) -> tuple[np.ndarray, pd.Index]:
         """A float64 matrix of variables by rows, which may be a read-only view of `data`, and the row labels.
 
-        A variable that is not `needed` may hold anything, and its columns need not exist.
+        A variable that is not `needed` may hold anything, and its columns need not exist. The matrix is on
+        a GPU if `data` is.
         """
         table = self._table(data)
         if (x := self._view(table)) is not None:
             return x, table.index
-        x = np.empty((len(self.variables), table.n_rows))
-        read = partial(self._read, table)
+        x = matrix.empty(len(self.variables), table.n_rows, table.gpu)
         wanted = range(len(x)) if needed is None else np.flatnonzero(needed).tolist()
-        matrix.fill(x, ((at, self.variables[at].encode(evaluate(self.terms[at], read))) for at in wanted))
+        matrix.fill(x, ((at, self._encode_variable(table, at)) for at in wanted))
         return x, table.index
+
+    def _encode_variable(self, table: Table, at: int) -> np.ndarray:
+        variable, term = self.variables[at], self.terms[at]
+        if table.gpu is not None and term.operation == "column":
+            column = table.column(term.columns[0], stay=True)
+            if column.kind == variable.kind and matrix.on_gpu(column.values):
+                return column.values
+        return variable.encode(evaluate(term, partial(self._read, table)))
 
     def encode_response(self, data: Any, y: Any = None) -> Response:
         """The response of a new table. Missing values stay NaN, and an unknown class has code -1."""
