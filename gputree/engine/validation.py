@@ -166,7 +166,8 @@ def _score(engine: Engine, piece: _Folds) -> tuple[np.ndarray, ...]:
         rows, places = rows[weights[rows] > 0], places[weights[rows] > 0]
 
     def moments(visitors: np.ndarray, nodes: np.ndarray) -> list[np.ndarray]:
-        losses = request.criterion.loss(observed, visitors, trees, nodes) / (root_risk or np.nan)
+        predicted = request.criterion.predicted(trees)[nodes]
+        losses = request.criterion.loss(observed, visitors, predicted) / (root_risk or np.nan)
         weighted = losses if weights is None else losses * weights[visitors]
         with np.errstate(over="ignore"):
             return [weighted, weighted * losses]

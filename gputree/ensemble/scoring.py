@@ -79,9 +79,7 @@ def true_classes(response: Response) -> np.ndarray:
 
 def losses(model: Additive, observed: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Whether each row is misclassified; without classes, the method's own loss."""
-    return (
-        values != observed[0] if len(model.counts) else model.criterion.loss_of(observed, slice(None), values)
-    )
+    return values != observed[0] if len(model.counts) else model.criterion.loss(observed, slice(None), values)
 
 
 def average(row_losses: np.ndarray, weights: np.ndarray) -> float:

@@ -20,5 +20,5 @@ class Anova(Criterion):
     def observe(self, response: Response) -> np.ndarray:
         return response.values.T if response.offset is None else response.values.T - response.offset
 
-    def loss_of(self, observed: np.ndarray, rows: Rows, predicted: np.ndarray) -> np.ndarray:
+    def loss(self, observed: np.ndarray, rows: Rows, predicted: np.ndarray) -> np.ndarray:
         return np.square(observed[0][rows] - predicted)

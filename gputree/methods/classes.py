@@ -81,7 +81,7 @@ class Classes(Criterion):
     def observe(self, response: Response) -> np.ndarray:
         return response.values.T
 
-    def loss_of(self, observed: np.ndarray, rows: Rows, predicted: np.ndarray) -> np.ndarray:
+    def loss(self, observed: np.ndarray, rows: Rows, predicted: np.ndarray) -> np.ndarray:
         truth = observed[0][rows].astype(np.intp)
         costs = truth != predicted if self.losses is None else self.losses[truth, predicted.astype(np.intp)]
         return np.where(truth < 0, 1.0, self.ratios[truth] * costs)  # a class that training never saw

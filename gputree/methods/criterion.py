@@ -50,16 +50,12 @@ class Criterion(ABC):
         """The response as the engine and `loss` take it: column x row."""
 
     @abstractmethod
-    def loss_of(self, observed: np.ndarray, rows: Rows, predicted: np.ndarray) -> np.ndarray:
+    def loss(self, observed: np.ndarray, rows: Rows, predicted: np.ndarray) -> np.ndarray:
         """The cross-validation loss of each row, at weight 1, under the matching prediction."""
 
     def predicted(self, trees: Trees) -> np.ndarray:
-        """What each node predicts, as `loss_of` takes it."""
+        """What each node predicts, as `loss` takes it."""
         return trees.nodes["value"]
-
-    def loss(self, observed: np.ndarray, rows: Rows, trees: Trees, nodes: np.ndarray) -> np.ndarray:
-        """`loss_of` each row, when the matching node predicts it."""
-        return self.loss_of(observed, rows, self.predicted(trees)[nodes])
 
     def state(self) -> dict[str, Any]:
         """The constructor's arguments, as JSON values. The constructor checks them."""

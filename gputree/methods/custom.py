@@ -75,7 +75,7 @@ class Custom(Criterion):
             checks.number("the deviance from the method's evaluate()", float(risk)), 0.0
         )
 
-    def loss_of(self, observed: np.ndarray, rows: Rows, predicted: np.ndarray) -> np.ndarray:
+    def loss(self, observed: np.ndarray, rows: Rows, predicted: np.ndarray) -> np.ndarray:
         return self.label_loss(as_given(observed, rows), predicted)
 
     def predicted(self, trees: Trees) -> np.ndarray:

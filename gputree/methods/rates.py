@@ -48,7 +48,7 @@ class Poisson(Criterion):
             logarithms(observed[0] / observed[1], observed[2])
         return observed
 
-    def loss_of(self, observed: np.ndarray, rows: Rows, predicted: np.ndarray) -> np.ndarray:
+    def loss(self, observed: np.ndarray, rows: Rows, predicted: np.ndarray) -> np.ndarray:
         counts, expected = observed[0][rows], predicted * observed[1][rows]
         if self.xval_loss == "sqrt":
             return np.square(np.sqrt(counts) - np.sqrt(expected))

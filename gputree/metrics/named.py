@@ -83,7 +83,7 @@ def _brier(truth: Truth, predictions: Predictions) -> np.ndarray:
 
 
 def _risk(truth: Truth, predictions: Predictions) -> np.ndarray:
-    return truth.criterion.loss_of(truth.observed, truth.rows, predictions.values[predictions.picks])
+    return truth.criterion.loss(truth.observed, truth.rows, predictions.values[predictions.picks])
 
 
 NAMED: dict[str, Metric] = {

@@ -131,7 +131,7 @@ def prune_on(state: State, test: Any, y: Any) -> State:
     trees, cuts = state.trees._replace(nodes=nodes), np.arange(len(snipped), -1, -1) + 0.5
 
     def moments(visitors: np.ndarray, visited: np.ndarray) -> list[np.ndarray]:
-        losses = state.criterion.loss(observed, visitors, trees, visited)
+        losses = state.criterion.loss(observed, visitors, state.criterion.predicted(trees)[visited])
         return [losses, losses * losses]
 
     by_node = cptable.sum_by_node(trees, rows, forest.find_ends(trees, x, rows)[0], moments)
