@@ -276,6 +276,8 @@ def test_a_measurement_in_whole_numbers_is_not_taken_for_classes():
     for fit in (gputree.boosting, gputree.boosting_cv, grid):
         with pytest.raises(ValueError, match="different numbers: use gradient_boosting"):
             fit("y ~ .", table)
+    with pytest.raises(ValueError, match=r"1,000 classes.*gradient_boosting"):
+        gputree.boosting("a ~ .", noisy(3000))
     options = {"mfinal": 2, "coeflearn": "zhu"}
     assert len(gputree.boosting("y ~ .", table, method="class", **options).classes) == table.y.nunique()
     assert len(gputree.boosting("factor(y) ~ .", table, **options).classes) == table.y.nunique()

@@ -72,7 +72,8 @@ def training_levels(column: Column, name: str, limit: int, noun: str = "levels")
 
 def _check_count(count: int, name: str, limit: int | None, noun: str) -> None:
     if limit is not None and count > limit:
-        raise ValueError(f"{name!r} has {count:,} distinct values, and the limit is {limit:,} {noun}")
+        hint = "; for a measurement, use rpart, bagging or gradient_boosting" if noun == "classes" else ""
+        raise ValueError(f"{name!r} has {count:,} distinct values, and the limit is {limit:,} {noun}{hint}")
 
 
 def _select(column: Column, order: list[int]) -> Column:
