@@ -24,6 +24,13 @@ class TreeOptions(TypedDict, total=False):
     xval_loss: str | None
 
 
+class BatchOptions(TreeOptions, total=False):
+    weights: Any
+    subset: Any
+    xval: Any
+    seed: int
+
+
 class ResourceOptions(TypedDict, total=False):
     device: str
     threads: int | None

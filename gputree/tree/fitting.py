@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from gputree.engine.progress import Progress
 from gputree.engine.validation import Request, fit_all
 from gputree.methods import Classes, Method, fit_criterion, method_name
 from gputree.notices import warn
+from gputree.options import BatchOptions, TreeOptions
 from gputree.tree.model import Tree
 from gputree.tree.state import State, Training
 from gputree_kernels.inputs import Trees
@@ -37,7 +38,7 @@ def rpart(
     threads: int | None = None,
     memory: float | None = None,
     progress: bool | str = "auto",
-    **options: Any,
+    **options: Unpack[TreeOptions],
 ) -> Tree:
     """Fit and cross-validate one tree: `rpart("y ~ .", table)` or `rpart(X, y)`.
 
@@ -55,7 +56,7 @@ def rpart(
     design = prepare(
         formula, data, method=method_name(method), weights=weights, subset=subset, exclude=named(xval)
     )
-    return fit_tree(design, method, options | {"xval": xval, "seed": seed}, resources)
+    return fit_tree(design, method, dict(options, xval=xval, seed=seed), resources)
 
 
 def fit_tree(design: Design, method: Any, options: dict[str, Any], resources: Resources) -> Tree:
@@ -76,7 +77,7 @@ def rpart_batch(
     threads: int | None = None,
     memory: float | None = None,
     progress: bool | str = "auto",
-    **options: Any,
+    **options: Unpack[BatchOptions],
 ) -> list[Tree]:
     """Fit many trees to one table at once. Each is what `rpart` gives for its options.
 
