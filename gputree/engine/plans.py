@@ -1,6 +1,7 @@
 """Describing trees to grow, and packing those descriptions into a batch."""
 
 from collections.abc import Hashable, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,9 @@ from gputree_kernels.inputs import Batch
 from gputree_kernels.records import TREE
 
 NO_FOLD = 2**31 - 1  # a holdout that no row has
+
+_BLANK = {"alpha": 0.0, "prior_exposure": 0.0}
+_in_order = itemgetter(*TREE.names or ())
 
 
 class Plan(NamedTuple):
@@ -75,15 +79,20 @@ def pack(plans: Sequence[Plan], response: Response, n_variables: int) -> Batch:
             numbers.add((control.cost, id(criterion)), np.concatenate([costs, criterion.numbers]))
         single = single and holdout != 0
         even = even and row_weights is None and criterion.even
-        records.append((  # in the order of TREE's fields
-            marks.starts[id(row_marks)], holdout, weights.starts[id(row_weights)],
-            responses.starts[response_key], numbers.starts[control.cost, id(criterion)], lazy,
-            control.minsplit, control.minbucket, control.maxdepth,
-            0 if lazy else min(control.maxcompete, n_variables - 1),
-            min(control.maxsurrogate, n_variables),  # not one fewer: any at all turns on the majority rule
-            control.usesurrogate, control.surrogatestyle, control.factor_surrogates == "rpart",
-            control.max_exact_levels, *criterion.search, control.cp * cp_factor, 0.0, 0.0,
-        ))  # fmt: skip
+        record = {
+            "marks": marks.starts[id(row_marks)],
+            "holdout": holdout,
+            "weights": weights.starts[id(row_weights)],
+            "response": responses.starts[response_key],
+            "costs": numbers.starts[control.cost, id(criterion)],
+            "lazy": lazy,
+            "maxcompete": 0 if lazy else min(control.maxcompete, n_variables - 1),
+            # Not one fewer than the variables: any at all turns on the majority rule.
+            "maxsurrogate": min(control.maxsurrogate, n_variables),
+            "rpart_surrogates": control.factor_surrogates == "rpart",
+            "cp": control.cp * cp_factor,
+        }
+        records.append(_in_order(_BLANK | vars(control) | criterion.search._asdict() | record))
     criterion = plans[0].criterion
     trees = np.array(records, TREE)
     pools = (pool.array() for pool in (marks, weights, responses, numbers))

@@ -24,7 +24,7 @@ class Work(Block):
     method = integer()
     n_totals = integer()  # by node: class weights, or events and exposure
     single = integer()  # every row of a tree has one copy and a positive weight
-    even = integer()  # ... and the same base, so bases need not be stored
+    even = integer()  # ... and the same mass, so masses need not be stored
     stats_width = integer()
     n_trees = integer()
     trees = array(TREE)
@@ -41,7 +41,7 @@ class Work(Block):
     n_columns = integer()
     directions = array(np.int8)
     targets = array(np.int32)  # the slot at the next level
-    # A row's base with its class in the low bits; or its amount, and then its base unless `even`.
+    # A row's mass with its class in the low bits; or its amount, and then its mass unless `even`.
     # For the surrogate search: one word, the row's weight times its direction.
     stats = array(np.int64)
     lists = array(np.int32)  # tree x variable x position

@@ -6,7 +6,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..blocks import Array, stack_words
 from ..compiling import host, inline_host
-from ..records import AGREEMENT, LEVEL_AMOUNTS, LEVEL_BASE, LEVEL_COUNT, LEVEL_POSITION, MISSING, SLOT
+from ..records import AGREEMENT, LEVEL_AMOUNTS, LEVEL_MASS, LEVEL_COUNT, LEVEL_POSITION, MISSING, SLOT
 from ..rules.windows import COUNT, Segment, buckets_of
 from ..work import Work
 from .entries import AHEAD_WORDS, find_group, read_group
@@ -46,28 +46,28 @@ def fill_buckets(work: Work, node: int, variable: int, segment: Segment) -> int:
         buckets[column] = 0
     n_levels = 0
     for start in range(0, segment.size, WIDTH):
-        starts, bases, amounts = read_group(
+        starts, masses, amounts = read_group(
             segment, start, segment.size, find_group(segment, 0, start, segment.size, ahead)
         )
         entries, live = load_first(segment.entries[start:], segment.size - start)
         present = live & (entries & MISSING == 0)
         counts = multiples(0) + 1
         if segment.family == AGREEMENT:
-            bases, counts = (
+            masses, counts = (
                 magnitudes(amounts),
                 where(amounts == 0, multiples(0), where(amounts < 0, counts, COUNT + 2)),
             )
         elif segment.unit:
-            bases = multiples(0) + segment.unit
+            masses = multiples(0) + segment.unit
         if not segment.single:
             copies = widened(gather(segment.copies, entries & SLOT))
             counts = where(copies > 0, counts * copies, 0)
-        bucket, starts, bases = buckets[n_levels * width :], starts & present, where(present, bases, 0)
+        bucket, starts, masses = buckets[n_levels * width :], starts & present, where(present, masses, 0)
         _fill_column(bucket[LEVEL_COUNT:], width, starts, where(present, counts, 0))
-        _fill_column(bucket[LEVEL_BASE:], width, starts, bases)
+        _fill_column(bucket[LEVEL_MASS:], width, starts, masses)
         for channel in range(segment.channels):
             terms = (
-                where(present, amounts, 0) if segment.channels == 1 else where(amounts == channel, bases, 0)
+                where(present, amounts, 0) if segment.channels == 1 else where(amounts == channel, masses, 0)
             )
             _fill_column(bucket[LEVEL_AMOUNTS + channel :], width, starts, terms)
         while starts:

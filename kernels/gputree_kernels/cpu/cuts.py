@@ -12,7 +12,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..blocks import Array, Record, stack_words
 from ..compiling import host, inline_host
-from ..records import AGREEMENT, BASE, ENTROPY, LEFT_WEIGHT, LEVEL_AMOUNTS, N_SEARCHED, RIGHT_WEIGHT, SQUARES
+from ..records import AGREEMENT, MASS, ENTROPY, LEFT_WEIGHT, LEVEL_AMOUNTS, N_SEARCHED, RIGHT_WEIGHT, SQUARES
 from ..rules.arithmetic import from_bits, to_bits
 from ..rules.gains import LOG_ROUNDING, MARGIN, beats, cross_of, entropy_bound, gain_of, single_bound
 from ..rules.level_sets import SETS_PER_LANE, SHARED_SETS
@@ -25,7 +25,7 @@ from .vectors import AHEAD, WIDTH, floats, largest, last, magnitudes, multiples,
 _SHORTLIST_WORDS = 2**15  # a list that fills these is worked off early
 _NO_RUNS = 2**40  # a length that no run reaches
 
-# Columns of a shortlisted group. Its sums are a base, then the amount of each channel.
+# Columns of a shortlisted group. Its sums are a mass, then the amount of each channel.
 _BOUND, _START, _CUTS, _SUMS = range(4)
 
 
@@ -48,17 +48,17 @@ def _passing(segment: Segment, position: int, step: int, n_present: int) -> int:
 
 
 @inline_host
-def _bases_before(segment: Segment, bases: Any, before: int) -> tuple[Any, int]:
-    """The base before each lane, and after the last."""
+def _masses_before(segment: Segment, masses: Any, before: int) -> tuple[Any, int]:
+    """The mass before each lane, and after the last."""
     if segment.unit or segment.family == AGREEMENT:
         return multiples(segment.unit) + before, before + WIDTH * segment.unit
-    through = running(bases) + before
-    return through - bases, last(through)
+    through = running(masses) + before
+    return through - masses, last(through)
 
 
 @inline_host
 def _sum_run(segment: Segment, found: Array, length: int) -> tuple[int, int, int]:
-    """The sums of a run's positive amounts, of its negative ones, and of its bases."""
+    """The sums of a run's positive amounts, of its negative ones, and of its masses."""
     rise = net = 0
     for index in range(length):
         rise, net = rise + max(found[index], 0), net + found[index]
@@ -75,7 +75,7 @@ def _may_win(
     """Whether a run can hold a cut that reaches the bar.
 
     The sums before each of its cuts lie in a box, and gains are convex, so the corners tell. A class's
-    amount is part of the base, which shears the box.
+    amount is part of the mass, which shears the box.
     """
     if segment.family == AGREEMENT:
         return (
@@ -97,15 +97,15 @@ def _screen(
     family: int, cuts: int, amounts: Any, lows: Any, totals: tuple[int, int], bar: float
 ) -> tuple[int, Any]:
     """The cuts that may reach the bar, given the sums before each; and if there are any, their bounds."""
-    base, total, least = totals[0], totals[1], bar * MARGIN
+    mass, total, least = totals[0], totals[1], bar * MARGIN
     if family == AGREEMENT:
-        twice = magnitudes(amounts + amounts - total) + base
+        twice = magnitudes(amounts + amounts - total) + mass
         return cuts & (twice > 2 * int(least)), floats(twice) * 0.5
-    sides = floats(amounts), floats(total - amounts), floats(lows), floats(base - lows)
+    sides = floats(amounts), floats(total - amounts), floats(lows), floats(mass - lows)
     dividend, divisor = single_bound(SQUARES, *sides)
     if family != SQUARES:  # chi-squared is a looser bound on entropy, and far cheaper
-        share = total / base if family == ENTROPY else total / base * (base - total) / base
-        rounding = LOG_ROUNDING * (total if family == ENTROPY else base)
+        share = total / mass if family == ENTROPY else total / mass * (mass - total) / mass
+        rounding = LOG_ROUNDING * (total if family == ENTROPY else mass)
         if not cuts & (dividend > (least - rounding) * share * divisor):
             return 0, dividend
         dividend, divisor = single_bound(family, *sides)
@@ -129,8 +129,8 @@ def _shortlist_single(
             if not _may_win(segment, low, span, amount, rise, fall, totals, bar):
                 start, low, amount = start + run, low + span, amount + rise + fall
                 continue
-        cuts, bases, amounts = read_group(segment, start, stop, found)
-        (lows, next_low), through = _bases_before(segment, bases, low), running(amounts) + amount
+        cuts, masses, amounts = read_group(segment, start, stop, found)
+        (lows, next_low), through = _masses_before(segment, masses, low), running(amounts) + amount
         if cuts:
             cuts, bounds = _screen(segment.family, cuts, through - amounts, lows, all_sums, bar)
             if cuts:
@@ -150,19 +150,19 @@ def _shortlist_classes(
     family, size = segment.family, 0
     first, ahead = start, stack_words(AHEAD_WORDS)
     while start < stop and size < _SHORTLIST_WORDS:
-        cuts, bases, classes = read_group(
+        cuts, masses, classes = read_group(
             segment, start, stop, find_group(segment, first, start, stop, ahead)
         )
         group = shortlist[size + _SUMS :]
         group[0] = sums[0]
-        lows, sums[0] = _bases_before(segment, bases, sums[0])
+        lows, sums[0] = _masses_before(segment, masses, sums[0])
         low, high = floats(lows), floats(totals[0] - lows)
         bounds = low * 0.0
         for column in range(1, 1 + segment.channels):
             group[column] = sums[column]
             if totals[column] == 0:
                 continue
-            amounts = where(classes == column - 1, bases, 0)
+            amounts = where(classes == column - 1, masses, 0)
             if not cuts:
                 sums[column] += total(amounts)
                 continue
@@ -239,8 +239,8 @@ def search_numeric(work: Work, node: int, segment: Segment, bar: float, best: Re
         bar = least_agreement(totals[0], totals[1])
     else:
         for column in range(width):
-            totals[column] = node_sums[BASE + column] - totals[column]
-    best.total_base, best.total_amount = totals[0], totals[1]
+            totals[column] = node_sums[MASS + column] - totals[column]
+    best.total_mass, best.total_amount = totals[0], totals[1]
     add_entries(segment, 0, start, sums)
     while start < stop:
         if segment.channels == 1:

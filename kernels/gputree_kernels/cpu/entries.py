@@ -4,7 +4,7 @@ from typing import Any
 
 from ..blocks import Array
 from ..compiling import host, inline_host
-from ..records import AGREEMENT, BASE, MISSING, SLOT
+from ..records import AGREEMENT, MASS, MISSING, SLOT
 from ..rules.windows import Segment, segment_of, sums_at, sums_of
 from ..work import Work
 from .vectors import AHEAD, WIDTH, gather, gather_pairs, load, load_first, prefetch, read_next, store
@@ -13,55 +13,55 @@ AHEAD_WORDS = 2 * AHEAD
 
 
 @inline_host
-def add_entry(segment: Segment, entry: int, sums: Array, base: int, amount: int) -> tuple[int, int, int]:
-    """Add an entry to a base and an amount, or with several channels to `sums`. Also return its count."""
-    count, own_base, own_amount = sums_at(segment, entry)
+def add_entry(segment: Segment, entry: int, sums: Array, mass: int, amount: int) -> tuple[int, int, int]:
+    """Add an entry to a mass and an amount, or with several channels to `sums`. Also return its count."""
+    count, own_mass, own_amount = sums_at(segment, entry)
     if segment.channels == 1:
-        return count, base + own_base, amount + own_amount
-    sums[1 + own_amount] += own_base
-    return count, base + own_base, 0
+        return count, mass + own_mass, amount + own_amount
+    sums[1 + own_amount] += own_mass
+    return count, mass + own_mass, 0
 
 
 @inline_host
 def add_entries(segment: Segment, start: int, stop: int, sums: Array) -> None:
-    """Add entries to a base and the amounts that follow it."""
-    base = amount = 0
+    """Add entries to a mass and the amounts that follow it."""
+    mass = amount = 0
     for position in range(start, stop):
-        _, base, amount = add_entry(segment, segment.entries[position], sums, base, amount)
-    sums[0], sums[1] = sums[0] + base, sums[1] + amount
+        _, mass, amount = add_entry(segment, segment.entries[position], sums, mass, amount)
+    sums[0], sums[1] = sums[0] + mass, sums[1] + amount
 
 
 @inline_host
 def add_missing(segment: Segment, sums: Array) -> tuple[int, int]:
     """`add_entries` for those with no value. Return where they start, and their count."""
-    position, counts, base, amount = segment.size, 0, 0, 0
+    position, counts, mass, amount = segment.size, 0, 0, 0
     while position and segment.entries[position - 1] & MISSING:
         position -= 1
-        count, base, amount = add_entry(segment, segment.entries[position], sums, base, amount)
+        count, mass, amount = add_entry(segment, segment.entries[position], sums, mass, amount)
         counts += count
-    sums[0], sums[1] = sums[0] + base, sums[1] + amount
+    sums[0], sums[1] = sums[0] + mass, sums[1] + amount
     return position, counts
 
 
 @host
 def total_window(work: Work, node: int) -> None:
-    """Leave the sums of all of an open node's rows where its own sums were, from BASE on."""
+    """Leave the sums of all of an open node's rows where its own sums were, from MASS on."""
     segment, start, sums = (
         segment_of(work, node, 0, False),
         work.fronts[node].start,
-        sums_of(work, node)[BASE:],
+        sums_of(work, node)[MASS:],
     )
     for column in range(1 + segment.channels):
         sums[column] = 0
-    base = amount = 0
+    mass = amount = 0
     for slot in range(start, start + segment.size):
-        _, base, amount = add_entry(segment, slot, sums, base, amount)
-    sums[0], sums[1] = base, sums[1] + amount
+        _, mass, amount = add_entry(segment, slot, sums, mass, amount)
+    sums[0], sums[1] = mass, sums[1] + amount
 
 
 @host
 def _read_ahead(segment: Segment, start: int, stop: int, ahead: Array) -> None:
-    """`sums_at` for some entries: their amounts or channels, then from AHEAD on their bases if they vary."""
+    """`sums_at` for some entries: their amounts or channels, then from AHEAD on their masses if they vary."""
     stats, mask = segment.stats, segment.class_mask
     for index in range(0, min(stop - start, AHEAD), WIDTH):
         prefetch(segment.entries[start + index + read_next(segment.size, segment.spacing) :])
@@ -70,13 +70,13 @@ def _read_ahead(segment: Segment, start: int, stop: int, ahead: Array) -> None:
             store(ahead[index:], gather(stats, slots))
         elif mask:
             packed = gather(stats, slots)
-            bases, classes = packed & ~mask, packed & mask
-            store(ahead[index:], classes if segment.channels > 1 else bases & (0 - classes))
-            store(ahead[AHEAD + index :], bases)
+            masses, classes = packed & ~mask, packed & mask
+            store(ahead[index:], classes if segment.channels > 1 else masses & (0 - classes))
+            store(ahead[AHEAD + index :], masses)
         else:
-            amounts, bases = gather_pairs(stats, slots)
+            amounts, masses = gather_pairs(stats, slots)
             store(ahead[index:], amounts)
-            store(ahead[AHEAD + index :], bases)
+            store(ahead[AHEAD + index :], masses)
 
 
 @inline_host
@@ -90,6 +90,6 @@ def find_group(segment: Segment, first: int, start: int, stop: int, ahead: Array
 
 @inline_host
 def read_group(segment: Segment, start: int, stop: int, found: Array) -> tuple[int, Any, Any]:
-    """The mask of the entries that start a new value, their bases and their amounts."""
+    """The mask of the entries that start a new value, their masses and their amounts."""
     entries, live = load_first(segment.entries[start:], stop - start)
     return live & ~(entries < 0), load(found[AHEAD:]), load(found)

@@ -11,7 +11,7 @@ from ..records import (
     ARRIVALS,
     LEFT,
     LEVEL_AMOUNTS,
-    LEVEL_BASE,
+    LEVEL_MASS,
     LEVEL_COUNT,
     LEVEL_POSITION,
     MISSING,
@@ -29,7 +29,7 @@ from .tiles import column_start, find_tile, sum_over, tiles_in
 from .warp import arrives_last, device, kernel, n_warps, warp_index
 
 # Columns of `tile_sums`. The amounts of the channels follow.
-_VALUES, _COUNTS, _BASES, AMOUNTS = range(4)
+_VALUES, _COUNTS, _MASSES, AMOUNTS = range(4)
 
 
 @device
@@ -50,8 +50,8 @@ def _read(segment: Segment, position: int, stop: int) -> tuple[bool, int, int, i
     entry = segment.entries[position] if position < stop else MISSING
     if entry & MISSING:
         return False, 0, 0, 0
-    count, base, amount = sums_at(segment, entry)
-    return not entry & SAME, count, base, amount
+    count, mass, amount = sums_at(segment, entry)
+    return not entry & SAME, count, mass, amount
 
 
 @kernel
@@ -67,15 +67,15 @@ def sum_tiles(address: int, depth: int, for_surrogate: int) -> None:
     for channel in range(lane(), segment.channels, n_lanes()):
         sums[(AMOUNTS + channel) * stride] = 0
     sync_lanes()
-    values = counts = bases = amounts = 0
+    values = counts = masses = amounts = 0
     for position in range(start + lane(), stop, n_lanes()):
-        is_new, count, base, amount = _read(segment, position, stop)
-        values, counts, bases, amounts = values + is_new, counts + count, bases + base, amounts + amount
-        if segment.channels > 1 and base:
-            add(sums, (AMOUNTS + amount) * stride, base)
-    values, counts, bases, amounts = lane_sum(values), lane_sum(counts), lane_sum(bases), lane_sum(amounts)
+        is_new, count, mass, amount = _read(segment, position, stop)
+        values, counts, masses, amounts = values + is_new, counts + count, masses + mass, amounts + amount
+        if segment.channels > 1 and mass:
+            add(sums, (AMOUNTS + amount) * stride, mass)
+    values, counts, masses, amounts = lane_sum(values), lane_sum(counts), lane_sum(masses), lane_sum(amounts)
     if lane() == 0:
-        sums[_VALUES * stride], sums[_COUNTS * stride], sums[_BASES * stride] = values, counts, bases
+        sums[_VALUES * stride], sums[_COUNTS * stride], sums[_MASSES * stride] = values, counts, masses
         if segment.channels == 1:
             sums[AMOUNTS * stride] = amounts
 
@@ -128,27 +128,27 @@ def _fill_buckets(
 ) -> None:
     """Where a level starts in the tile, write the sums before it."""
     buckets, n_values = buckets_of(work, node, variable), _sums_until(work, node, variable, _VALUES, tile)
-    counts, bases = (
+    counts, masses = (
         _sums_until(work, node, variable, _COUNTS, tile),
-        _sums_until(work, node, variable, _BASES, tile),
+        _sums_until(work, node, variable, _MASSES, tile),
     )
     if _sums_until(work, node, variable, _VALUES, tile + 1) == n_values:
         return
     carries, stride = _start_carries(work, node, variable, tile, segment.channels)
     for first in range(start, stop, n_lanes()):
-        is_new, count, base, amount = _read(segment, first + lane(), stop)
+        is_new, count, mass, amount = _read(segment, first + lane(), stop)
         (values_before, new_values), (count_before, new_counts) = lane_rank(is_new), lane_scan(count)
-        base_before, new_bases = lane_scan(base)
+        mass_before, new_masses = lane_scan(mass)
         bucket = buckets[(n_values + values_before) * work.bucket_width :]
         if is_new:
             bucket[LEVEL_POSITION] = first + lane()
-            bucket[LEVEL_COUNT], bucket[LEVEL_BASE] = counts + count_before, bases + base_before
+            bucket[LEVEL_COUNT], bucket[LEVEL_MASS] = counts + count_before, masses + mass_before
         for channel in range(segment.channels):
-            own = amount if segment.channels == 1 else base * (amount == channel)
+            own = amount if segment.channels == 1 else mass * (amount == channel)
             below = _scan_channel(carries[channel * stride :], own, 0)
             if is_new:
                 bucket[LEVEL_AMOUNTS + channel] = below
-        n_values, counts, bases = n_values + new_values, counts + new_counts, bases + new_bases
+        n_values, counts, masses = n_values + new_values, counts + new_counts, masses + new_masses
 
 
 @device
@@ -156,53 +156,53 @@ def _search_cuts(
     work: Work, node: int, variable: int, segment: Segment, tile: int, start: int, stop: int, by_class: bool
 ) -> tuple[float, int]:
     """Each lane's best cut: its gain, and twice its position plus 1 if the low side goes left."""
-    counts, bases = (
+    counts, masses = (
         _sums_until(work, node, variable, _COUNTS, tile) & COUNT,
-        _sums_until(work, node, variable, _BASES, tile),
+        _sums_until(work, node, variable, _MASSES, tile),
     )
     amounts, total = (
         _sums_until(work, node, variable, AMOUNTS, tile),
         _sums_until(work, node, variable, AMOUNTS, -1),
     )
-    all_bases = _sums_until(work, node, variable, _BASES, -1)
+    all_masses = _sums_until(work, node, variable, _MASSES, -1)
     most_count = (_sums_until(work, node, variable, _COUNTS, -1) & COUNT) - segment.minbucket
     near_an_end = (
         counts < segment.minbucket
         or _sums_until(work, node, variable, _COUNTS, tile + 1) & COUNT > most_count
     )
-    bar = least_agreement(all_bases, total) if segment.family == AGREEMENT else work.fronts[node].floor
+    bar = least_agreement(all_masses, total) if segment.family == AGREEMENT else work.fronts[node].floor
     carries, stride = _start_carries(work, node, variable, tile, segment.channels if by_class else 0)
     best, best_place = 0.0, 0
     for first in range(start, stop, n_lanes()):
-        is_cut, count, base, amount = _read(segment, first + lane(), stop)
+        is_cut, count, mass, amount = _read(segment, first + lane(), stop)
         if near_an_end:
             count_before, new_counts = _scan(count & COUNT, 1 if segment.single else 0)
             is_cut, counts = (
                 is_cut and segment.minbucket <= counts + count_before <= most_count,
                 counts + new_counts,
             )
-        low = bases + lane() * segment.unit  # gaps come last, so no cut has one before it
+        low = masses + lane() * segment.unit  # gaps come last, so no cut has one before it
         if segment.unit or segment.family == AGREEMENT:
-            bases += n_lanes() * segment.unit
+            masses += n_lanes() * segment.unit
         else:
-            base_before, new_bases = lane_scan(base)
-            low, bases = bases + base_before, bases + new_bases
+            mass_before, new_masses = lane_scan(mass)
+            low, masses = masses + mass_before, masses + new_masses
         gain, side = 0.0, RIGHT
         if by_class:
-            is_cut, lean = is_cut and 0 < low < all_bases, 0.0
+            is_cut, lean = is_cut and 0 < low < all_masses, 0.0
             for channel in range(segment.channels):
-                below = _scan_channel(carries[channel * stride :], base * (amount == channel), segment.unit)
+                below = _scan_channel(carries[channel * stride :], mass * (amount == channel), segment.unit)
                 if is_cut:
                     whole = _sums_until(work, node, variable, AMOUNTS + channel, -1)
                     gain, lean = add_channel(
-                        segment.family, channel, below, whole, low, all_bases, gain, lean
+                        segment.family, channel, below, whole, low, all_masses, gain, lean
                     )
             if is_cut:
-                gain, side = sum_channels(segment.family, gain, lean, low, all_bases)
+                gain, side = sum_channels(segment.family, gain, lean, low, all_masses)
         else:
             amount_before, new_amounts = lane_scan(amount)
             if is_cut:
-                gain, side = single_gain(segment.family, amounts + amount_before, total, low, all_bases, bar)
+                gain, side = single_gain(segment.family, amounts + amount_before, total, low, all_masses, bar)
             amounts += new_amounts
         if lane_bits(gain >= bar * MARGIN):
             place = 2 * (first + lane()) + (side == LEFT)
@@ -253,7 +253,7 @@ def _choose_cut(work: Work, node: int, variable: int) -> None:
         candidate.gain, candidate.position, candidate.exact = best, best_place >> 1, True
         candidate.low_side = LEFT if best_place & 1 else RIGHT
         candidate.count = _sums_until(work, node, variable, _COUNTS, -1) & COUNT
-        candidate.total_base = _sums_until(work, node, variable, _BASES, -1)
+        candidate.total_mass = _sums_until(work, node, variable, _MASSES, -1)
         candidate.total_amount = _sums_until(work, node, variable, AMOUNTS, -1)
 
 

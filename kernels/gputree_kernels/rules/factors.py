@@ -12,7 +12,7 @@ from ..records import (
     ANOVA,
     LEFT,
     LEVEL_AMOUNTS,
-    LEVEL_BASE,
+    LEVEL_MASS,
     LEVEL_COUNT,
     LEVEL_ORDER,
     LEVEL_POSITION,
@@ -32,13 +32,13 @@ _MOST_SWEEPS = 50
 
 
 @rule
-def _separate(buckets: Array, width: int, n_runs: int, channels: int, totals: Array) -> int:
+def _separate(buckets: Array, width: int, n_filled: int, channels: int, totals: Array) -> int:
     """Turn running sums into the sums of each level that has a searched row. Return their number."""
     for column in range(LEVEL_COUNT, LEVEL_AMOUNTS + channels):
-        totals[column] = buckets[n_runs * width + column]
+        totals[column] = buckets[n_filled * width + column]
     n_levels = 0
-    for run in range(n_runs):
-        before, bucket = buckets[run * width :], buckets[n_levels * width :]
+    for filled in range(n_filled):
+        before, bucket = buckets[filled * width :], buckets[n_levels * width :]
         if before[width + LEVEL_COUNT] != before[LEVEL_COUNT]:
             bucket[LEVEL_POSITION], bucket[LEVEL_SIDE] = before[LEVEL_POSITION], _OUTSIDE
             for column in range(LEVEL_COUNT, LEVEL_AMOUNTS + channels):
@@ -49,7 +49,7 @@ def _separate(buckets: Array, width: int, n_runs: int, channels: int, totals: Ar
 
 @inline_rule
 def _share(bucket: Array, channel: int) -> float:
-    return bucket[LEVEL_AMOUNTS + channel] / max(bucket[LEVEL_BASE], 1)
+    return bucket[LEVEL_AMOUNTS + channel] / max(bucket[LEVEL_MASS], 1)
 
 
 @rule
@@ -72,7 +72,7 @@ def _find_principal_axis(buckets: Array, width: int, n_levels: int, channels: in
             next_axis[channel] = 0
         for level in range(n_levels):
             bucket = buckets[level * width :]
-            pull = _project(bucket, totals, axis, channels) * bucket[LEVEL_BASE]
+            pull = _project(bucket, totals, axis, channels) * bucket[LEVEL_MASS]
             for channel in range(channels):
                 term = product(pull, _share(bucket, channel) - _share(totals, channel))
                 next_axis[channel] = to_bits(from_bits(next_axis[channel]) + term)
@@ -144,14 +144,14 @@ def _settle(
 @rule
 def _follow_primary(tree: Record, buckets: Array, width: int, n_levels: int, totals: Array) -> float:
     """Send each level the way most of its weight goes. Return the weight that agrees, or 0."""
-    usual_side = LEFT if totals[LEVEL_AMOUNTS] > TOLERANCE * totals[LEVEL_BASE] else RIGHT
+    usual_side = LEFT if totals[LEVEL_AMOUNTS] > TOLERANCE * totals[LEVEL_MASS] else RIGHT
     agreement = n_sent_left = n_agreeing = 0
     for level in range(n_levels):
         bucket = buckets[level * width :]
         lead, count, n_left = bucket[LEVEL_AMOUNTS], bucket[LEVEL_COUNT] & COUNT, bucket[LEVEL_COUNT] >> 32
-        side = usual_side if abs(lead) <= TOLERANCE * bucket[LEVEL_BASE] else LEFT if lead > 0 else RIGHT
+        side = usual_side if abs(lead) <= TOLERANCE * bucket[LEVEL_MASS] else LEFT if lead > 0 else RIGHT
         bucket[LEVEL_SIDE] = side
-        agreement += (bucket[LEVEL_BASE] + side * lead) >> 1
+        agreement += (bucket[LEVEL_MASS] + side * lead) >> 1
         n_sent_left += count if side == LEFT else 0
         n_agreeing += n_left if side == LEFT else count - n_left
     part = n_agreeing if tree.rpart_surrogates else n_sent_left
@@ -160,7 +160,7 @@ def _follow_primary(tree: Record, buckets: Array, width: int, n_levels: int, tot
 
 @rule
 def divide_levels(
-    work: Work, node: int, variable: int, segment: Segment, n_runs: int, bar: float, scratch: Array
+    work: Work, node: int, variable: int, segment: Segment, n_filled: int, bar: float, scratch: Array
 ) -> None:
     """Set the candidate of a factor from its filled buckets. All lanes must enter.
 
@@ -169,7 +169,7 @@ def divide_levels(
     tree, buckets, width = tree_of(work, node), buckets_of(work, node, variable), work.bucket_width
     totals, n_levels = scratch, 0
     if lane() == 0:
-        n_levels = _separate(buckets, width, n_runs, segment.channels, totals)
+        n_levels = _separate(buckets, width, n_filled, segment.channels, totals)
     sync_lanes()
     n_levels = from_first_lane(n_levels)
     exact = segment.channels == 1 or n_levels <= tree.max_exact_levels
@@ -186,5 +186,5 @@ def divide_levels(
             candidate.gain = _settle(segment, buckets, width, n_levels, scratch, 0 if exact else _MOST_SWEEPS)
         candidate.position, candidate.exact, candidate.low_side = n_levels, exact, LEFT
         candidate.count = totals[LEVEL_COUNT] & COUNT
-        candidate.total_base, candidate.total_amount = totals[LEVEL_BASE], totals[LEVEL_AMOUNTS]
+        candidate.total_mass, candidate.total_amount = totals[LEVEL_MASS], totals[LEVEL_AMOUNTS]
     sync_lanes()

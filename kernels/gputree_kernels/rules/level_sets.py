@@ -2,7 +2,7 @@
 
 from ..blocks import Array
 from ..compiling import inline_rule
-from ..records import LEVEL_AMOUNTS, LEVEL_BASE, LEVEL_COUNT, LEVEL_ORDER, RIGHT
+from ..records import LEVEL_AMOUNTS, LEVEL_MASS, LEVEL_COUNT, LEVEL_ORDER, RIGHT
 from .gains import gain_of
 from .windows import Segment
 
@@ -28,9 +28,9 @@ def clear_set(members: Array, channels: int) -> None:
 def gain_of_set(segment: Segment, members: Array, totals: Array, best: float) -> tuple[float, int]:
     if min(members[LEVEL_COUNT], totals[LEVEL_COUNT] - members[LEVEL_COUNT]) < segment.minbucket:
         return 0.0, RIGHT
-    amounts, base = members[LEVEL_AMOUNTS:], totals[LEVEL_BASE]
+    amounts, mass = members[LEVEL_AMOUNTS:], totals[LEVEL_MASS]
     return gain_of(
-        segment.family, segment.channels, amounts, totals[LEVEL_AMOUNTS:], members[LEVEL_BASE], base, best
+        segment.family, segment.channels, amounts, totals[LEVEL_AMOUNTS:], members[LEVEL_MASS], mass, best
     )
 
 

@@ -9,7 +9,7 @@ from ..compiling import inline_rule, rule
 from ..records import (
     AMOUNT,
     ANOVA,
-    BASE,
+    MASS,
     CLASS,
     CLASS_WEIGHTS,
     EXPOSURE,
@@ -72,7 +72,7 @@ def find_peaks(work: Work, node: int, start: int, stop: int) -> None:
 
 @rule
 def scales_of(work: Work, node: int) -> tuple[float, float, float, float]:
-    """The scales of weights, of bases, and of the amounts in `add_up`; and the origin of anova's."""
+    """The scales of weights, of masses, and of the amounts in `add_up`; and the origin of anova's."""
     sums, size = sums_of(work, node), work.fronts[node].n_slots
     heaviest = from_ordered(sums[PEAK_WEIGHT]) * size
     first, second = from_ordered(sums[PEAK_FIRST]), from_ordered(sums[PEAK_SECOND])
@@ -86,8 +86,8 @@ def scales_of(work: Work, node: int) -> tuple[float, float, float, float]:
             scale_for(heaviest * abs(first + second)),
             min(max(0.0, -second), first),
         )
-    base_scale = scale_for(heaviest * tree_of(work, node).max_altered)
-    return weight_scale, base_scale, base_scale, 0.0
+    mass_scale = scale_for(heaviest * tree_of(work, node).max_altered)
+    return weight_scale, mass_scale, mass_scale, 0.0
 
 
 @rule
@@ -95,19 +95,19 @@ def add_up(work: Work, node: int, start: int, stop: int) -> None:
     """Sum the weights, and what else decides the node's value."""
     tree, sums = tree_of(work, node), sums_of(work, node)
     observed, weights = values_of(work, node, OBSERVED), values_of(work, node, ROW_WEIGHT)
-    weight_scale, base_scale, amount_scale, origin = scales_of(work, node)
-    total = bases = amounts = 0
+    weight_scale, mass_scale, amount_scale, origin = scales_of(work, node)
+    total = masses = amounts = 0
     for slot in range(start + lane(), stop, n_lanes()):
         total += fixed_weight(weight_at(work, weights, slot), weight_scale)
     if work.method == ANOVA:
         for slot in range(start + lane(), stop, n_lanes()):
             terms = widen(weight_at(work, weights, slot) * (observed[slot] - origin), amount_scale)
-            bases, amounts = bases + terms[0], amounts + terms[1]
+            masses, amounts = masses + terms[0], amounts + terms[1]
     elif work.method == RATE:
         exposures = values_of(work, node, EXPOSURE)
         for slot in range(start + lane(), stop, n_lanes()):
             amounts += fixed_weight(weights[slot] * observed[slot], amount_scale)
-            bases += fixed_weight(weights[slot] * exposures[slot], base_scale)
+            masses += fixed_weight(weights[slot] * exposures[slot], mass_scale)
     elif tree.channels > 1:
         for slot in range(start + lane(), stop, n_lanes()):
             add(
@@ -120,10 +120,10 @@ def add_up(work: Work, node: int, start: int, stop: int) -> None:
             amounts += fixed_weight(weight_at(work, weights, slot), weight_scale) * (
                 observed[slot] == tree.high_class
             )
-    total, bases, amounts = lane_sum(total), lane_sum(bases), lane_sum(amounts)
+    total, masses, amounts = lane_sum(total), lane_sum(masses), lane_sum(amounts)
     if lane() == 0:
         add(sums, WEIGHT, total)
-        add(sums, BASE, bases)
+        add(sums, MASS, masses)
         add(sums, AMOUNT, amounts)
 
 
@@ -131,7 +131,7 @@ def add_up(work: Work, node: int, start: int, stop: int) -> None:
 def _mean(work: Work, node: int) -> float:
     sums = sums_of(work, node)
     weight_scale, _, amount_scale, origin = scales_of(work, node)
-    return origin + read_wide(sums, BASE, amount_scale) / (max(sums[WEIGHT], 1) / weight_scale)
+    return origin + read_wide(sums, MASS, amount_scale) / (max(sums[WEIGHT], 1) / weight_scale)
 
 
 @inline_rule
@@ -162,7 +162,7 @@ def estimate(work: Work, node: int) -> tuple[float, float, float, float]:
     """The node's mean or shrunken rate (0 for classes); the scales of its rows' losses and of their
     amounts in the search; and the centre of anova's."""
     tree, sums, size = tree_of(work, node), sums_of(work, node), work.fronts[node].n_slots
-    _, base_scale, amount_scale, origin = scales_of(work, node)
+    _, mass_scale, amount_scale, origin = scales_of(work, node)
     heaviest = from_ordered(sums[PEAK_WEIGHT])
     if work.method == ANOVA and heaviest > 0:
         mean, deviation, loss = (
@@ -180,7 +180,7 @@ def estimate(work: Work, node: int) -> tuple[float, float, float, float]:
         centre = origin + int((mean - origin) * grid) / grid if abs(mean - origin) * grid < 2**52 else mean
         return mean, scale_for(loss * size), scale_for(deviation * size), centre
     if work.method == RATE and heaviest > 0:
-        events, exposure = sums[AMOUNT] / amount_scale, sums[BASE] / base_scale
+        events, exposure = sums[AMOUNT] / amount_scale, sums[MASS] / mass_scale
         rate = events / exposure  # shrinking the root's rate toward itself leaves it alone
         if work.nodes[node].depth > 0:
             rate = (events + tree.shrink) / (exposure + tree.prior_exposure)
@@ -240,7 +240,7 @@ def _encode_classes(work: Work, node: int, start: int, stop: int) -> None:
     observed, weights = values_of(work, node, OBSERVED), values_of(work, node, ROW_WEIGHT)
     altered = work.numbers[tree.costs + work.n_variables + work.n_totals :]
     high_class, by_class, step = tree.high_class, tree.channels > 1, tree.class_mask + 1
-    scale = scales_of(work, node)[1] / step  # bases are multiples of `step`, which leaves room for the class
+    scale = scales_of(work, node)[1] / step  # masses are multiples of `step`, which leaves room for the class
     for slot in range(start + lane(), stop, n_lanes()):
         code = int(observed[slot])
         weight = 1.0 if work.even else weights[slot] * altered[code]
@@ -254,7 +254,7 @@ def _encode_numbers(work: Work, node: int, start: int, stop: int) -> None:
         values_of(work, node, OBSERVED),
         values_of(work, node, ROW_WEIGHT),
     )
-    base_scale = scales_of(work, node)[1]
+    mass_scale = scales_of(work, node)[1]
     value, risk_scale, amount_scale, centre = estimate(work, node)
     coarse = fine = 0
     if work.method == RATE:
@@ -268,7 +268,7 @@ def _encode_numbers(work: Work, node: int, start: int, stop: int) -> None:
             terms = widen(weight * _deviance(count, exposure, log_rates[slot], value, log_value), risk_scale)
             coarse, fine = coarse + terms[0], fine + terms[1]
             stats[2 * slot] = fixed_weight(weight * count, amount_scale)
-            stats[2 * slot + 1] = fixed_weight(weight * exposure, base_scale)
+            stats[2 * slot + 1] = fixed_weight(weight * exposure, mass_scale)
     else:
         for slot in range(start + lane(), stop, n_lanes()):
             weight = weight_at(work, weights, slot)
@@ -278,7 +278,7 @@ def _encode_numbers(work: Work, node: int, start: int, stop: int) -> None:
             if work.even:
                 stats[slot] = amount
             else:
-                stats[2 * slot], stats[2 * slot + 1] = amount, fixed_weight(weight, base_scale)
+                stats[2 * slot], stats[2 * slot + 1] = amount, fixed_weight(weight, mass_scale)
     add_wide(sums_of(work, node), RISK, coarse, fine)
 
 

@@ -5,7 +5,7 @@ from ..compiling import inline_rule, rule
 from ..records import (
     AMOUNT,
     ANOVA,
-    BASE,
+    MASS,
     CLASS,
     CLASS_WEIGHTS,
     CUSTOM,
@@ -115,19 +115,19 @@ def _conclude_classes(work: Work, node: int) -> float:
 def conclude(work: Work, node: int) -> None:
     """Turn a measured node's sums into its value and risk, and open it if it is worth a search."""
     record, front, tree, sums = work.nodes[node], work.fronts[node], tree_of(work, node), sums_of(work, node)
-    front.weight_scale, front.base_scale, _, _ = scales_of(work, node)
+    front.weight_scale, front.mass_scale, _, _ = scales_of(work, node)
     record.value, front.risk_scale, amount_scale, _ = estimate(work, node)
     record.n, record.weight = sums[N], sums[WEIGHT] / front.weight_scale
     record.risk = read_wide(sums, RISK, front.risk_scale)
     # The size of the terms that a gain is a difference of. It is 0 if there is nothing to gain.
     terms = front.gain_unit = 1.0
     if work.method == ANOVA:
-        terms, front.gain_unit = record.risk, front.base_scale / amount_scale / amount_scale
+        terms, front.gain_unit = record.risk, front.mass_scale / amount_scale / amount_scale
     elif work.method == CLASS:
         terms = _conclude_classes(work, node)
         front.gain_unit = (2 if tree.channels == 1 and tree.family == SQUARES else 1) / amount_scale
     elif work.method == RATE:
-        terms, exposure = sums[AMOUNT] / amount_scale, sums[BASE] / front.base_scale
+        terms, exposure = sums[AMOUNT] / amount_scale, sums[MASS] / front.mass_scale
         work.totals[2 * node], work.totals[2 * node + 1] = terms, exposure
         front.gain_unit = 2 / amount_scale
         if record.depth == 0 and terms > 0:

@@ -115,14 +115,14 @@ def _agreement(work: Work, node: int, candidate: Record) -> tuple[float, float]:
     sums = sums_of(work, node)
     weight, lead = sums[LEFT_WEIGHT] + sums[RIGHT_WEIGHT], sums[LEFT_WEIGHT] - sums[RIGHT_WEIGHT]
     if tree_of(work, node).surrogatestyle == 1:
-        weight, lead = candidate.total_base, candidate.total_amount
+        weight, lead = candidate.total_mass, candidate.total_amount
     return float(weight), ((weight + abs(lead)) >> 1) / max(weight, 1)
 
 
 @inline_rule
-def least_agreement(base: int, amount: int) -> float:
+def least_agreement(mass: int, amount: int) -> float:
     """A numeric surrogate must do better than sending all its rows one way."""
-    return float((base + abs(amount)) >> 1) * (1 + TOLERANCE)
+    return float((mass + abs(amount)) >> 1) * (1 + TOLERANCE)
 
 
 @rule
@@ -135,7 +135,7 @@ def choose_surrogates(work: Work, node: int) -> None:
         if variable != primary and candidate.gain > 0:
             weight, majority = _agreement(work, node, candidate)
             useful = work.variables[variable].n_levels > 0 or candidate.gain > least_agreement(
-                candidate.total_base, candidate.total_amount
+                candidate.total_mass, candidate.total_amount
             )
             if useful and candidate.gain / weight - majority > _LEAST_ADJ * (1 - majority):
                 agree = candidate.gain / weight

@@ -2,7 +2,7 @@
 
 from ..blocks import Array
 from ..compiling import inline_rule, rule
-from ..records import CANCELLED, LEVEL_AMOUNTS, LEVEL_BASE, LEVEL_ORDER, LEVEL_SIDE, SQUARES
+from ..records import CANCELLED, LEVEL_AMOUNTS, LEVEL_MASS, LEVEL_ORDER, LEVEL_SIDE, SQUARES
 from ..work import Work
 from .arithmetic import best_of_lanes, from_bits, sort_strided, to_bits
 from .gains import MARGIN, beats
@@ -14,9 +14,9 @@ from .windows import Segment
 @inline_rule
 def _departure(segment: Segment, members: Array, totals: Array) -> float:
     """At least what a set adds to the gain of any partition in which it is one of the parts."""
-    if members[LEVEL_BASE] == 0:
+    if members[LEVEL_MASS] == 0:
         return 0.0
-    share, departure = members[LEVEL_BASE] / totals[LEVEL_BASE], 0.0
+    share, departure = members[LEVEL_MASS] / totals[LEVEL_MASS], 0.0
     for column in range(LEVEL_AMOUNTS, LEVEL_AMOUNTS + segment.channels):
         expected = share * totals[column]
         excess = members[column] - expected
@@ -24,7 +24,7 @@ def _departure(segment: Segment, members: Array, totals: Array) -> float:
             departure += excess * excess
         elif expected > 0:  # by the inequality of `entropy_bound`
             departure += excess * excess * (3 * expected + excess) / (expected * (6 * expected + 4 * excess))
-    return departure / members[LEVEL_BASE] if segment.family == SQUARES else departure
+    return departure / members[LEVEL_MASS] if segment.family == SQUARES else departure
 
 
 @rule
@@ -34,7 +34,7 @@ def _rank_by_departure(segment: Segment, buckets: Array, width: int, n_levels: i
         key = -to_bits(_departure(segment, buckets[level * width :], totals))
         buckets[level * width + LEVEL_ORDER] = key & ~(KEY_STEP - 1) | level
     sort_strided(buckets[LEVEL_ORDER:], n_levels, width)
-    remaining = 1e-14 * totals[LEVEL_BASE]  # for rounding
+    remaining = 1e-14 * totals[LEVEL_MASS]  # for rounding
     for rank in range(n_levels - 1, -1, -1):
         remaining += _departure(segment, buckets[level_at(buckets, width, rank) * width :], totals)
         buckets[rank * width + LEVEL_SIDE] = to_bits(remaining)

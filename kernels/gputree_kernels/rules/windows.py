@@ -96,7 +96,7 @@ class Segment(NamedTuple):
     stats: Array
     copies: Array
     single: bool
-    unit: int  # the base of every row, or 0 if `stats` holds bases
+    unit: int  # the mass of every row, or 0 if `stats` holds masses
     family: int
     channels: int
     class_mask: int
@@ -113,7 +113,7 @@ def segment_of(work: Work, node: int, variable: int, for_surrogate: bool) -> Seg
         stats_of(work, node),
         copies_of(work, node),
         work.single != 0,
-        int(front.base_scale) if work.even else 0,
+        int(front.mass_scale) if work.even else 0,
         AGREEMENT if for_surrogate else tree.family,
         1 if for_surrogate else tree.channels,
         tree.class_mask,
@@ -123,15 +123,15 @@ def segment_of(work: Work, node: int, variable: int, for_surrogate: bool) -> Seg
 
 @inline_rule
 def sums_at(segment: Segment, entry: int) -> tuple[int, int, int]:
-    """The count, base and amount of an entry. With several channels, its channel replaces the amount."""
+    """The count, mass and amount of an entry. With several channels, its channel replaces the amount."""
     slot = entry & SLOT
     count = 1 if segment.single else max(int(segment.copies[slot]), 0)
     if segment.family == AGREEMENT:
         amount = segment.stats[slot]
         return count * ((amount != 0) + (amount > 0) * (COUNT + 1)), abs(amount), amount
     if segment.class_mask:
-        base, channel = segment.stats[slot] & ~segment.class_mask, segment.stats[slot] & segment.class_mask
-        return count, base, channel if segment.channels > 1 else base * channel
+        mass, channel = segment.stats[slot] & ~segment.class_mask, segment.stats[slot] & segment.class_mask
+        return count, mass, channel if segment.channels > 1 else mass * channel
     if segment.unit:
         return count, segment.unit, segment.stats[slot]
     return count, segment.stats[2 * slot + 1], segment.stats[2 * slot]
