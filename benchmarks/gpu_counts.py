@@ -15,7 +15,7 @@ import ptxrun
 import datasets
 import gputree
 from gputree_kernels.cuda.backend import CudaBackend
-from gputree_kernels.cuda.levels import CudaWorkspace
+from gputree_kernels.cuda.growth import CudaWorkspace
 
 N_ROWS, N_COLUMNS = 10_000, 50
 SECTOR = 32  # bytes
@@ -53,11 +53,11 @@ def steering_seconds(job: Callable[[], Any]) -> float:
     def timed(owner: type, name: str) -> Any:
         method = getattr(owner, name)
 
-        def call(*arguments: Any) -> Any:
+        def call(*arguments: Any, **options: Any) -> Any:
             nonlocal total, inside
             is_loop, began = owner is CudaWorkspace, time.perf_counter()
             inside |= is_loop
-            result = method(*arguments)
+            result = method(*arguments, **options)
             total += (time.perf_counter() - began) * (1 if is_loop else -inside)
             inside &= not is_loop
             return result
@@ -65,7 +65,7 @@ def steering_seconds(job: Callable[[], Any]) -> float:
         return mock.patch.object(owner, name, call)
 
     names = ("launch", "running_total", "download", "publish", "empty")
-    patches = [timed(CudaWorkspace, "_grow_levels"), *(timed(CudaBackend, name) for name in names)]
+    patches = [timed(CudaWorkspace, "_grow"), *(timed(CudaBackend, name) for name in names)]
     for patch in patches:
         patch.start()
     job()

@@ -11,10 +11,12 @@ if __name__ == "__main__":
     sys.modules["cupy"] = mock.Mock()
     import gputree
     from gputree_kernels.compiling import RULES
-    from gputree_kernels.cuda import backend, passes, warp  # noqa: F401  the back end imports all kernels
+    from gputree_kernels.cuda import backend, passes, search, warp  # noqa: F401  the back end imports all kernels
 
     for name in gputree.__all__:  # which imports each learner's passes over rows
         getattr(gputree, name)
+    for kind in search.KINDS:
+        search.kernels_for(kind)
     for rule in RULES:
         if rule.__code__.co_varnames[:1] == ("address",):
             passes.kernel_for(rule)

@@ -32,3 +32,12 @@ def standard_terminal(monkeypatch):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    """So that a few hundred rows make nodes of many tiles, of one, and small ones."""
+    from gputree_kernels.cuda.backend import CudaBackend
+
+    monkeypatch.setattr(CudaBackend, "tile_size", 32)
+    monkeypatch.setattr(CudaBackend, "small_size", 12)

@@ -7,26 +7,31 @@ import contextlib
 import sys
 import types
 import warnings
+from dataclasses import replace
 
 import numpy as np
 
 cupy = sys.modules["cupy"] = types.ModuleType("cupy")
 cupy.zeros, cupy.argsort, cupy.cumsum = np.zeros, np.argsort, np.cumsum
+cupy.concatenate = np.concatenate
 
 
 def main():
     import gputree
     from compare import assert_same_tree
+    from engines import assert_same_trees, grow
     from gputree.engine import devices
+    from gputree.engine.plans import Draw
     from gputree_kernels.cpu.backend import CpuBackend
     from gputree_kernels.cuda import backend, partition, passes, rows, search, warp
     from gputree_kernels.rules import boosting
     from tables import random_table, random_weights
+    from test_gradient_trees import random_plan
 
     launched = set()
 
     class Simulated(backend.CudaBackend):
-        tile_size, warps_per_block, least_blocks = 8, 1, 1
+        tile_size, small_size, most_threads, least_blocks = 8, 7, 1, 1
         empty, write, download = CpuBackend.empty, CpuBackend.write, CpuBackend.download
         free_bytes, release = CpuBackend.free_bytes, CpuBackend.release
 
@@ -42,15 +47,17 @@ def main():
         def publish(self, block):
             return block
 
-        def launch(self, kernel, *arguments):
+        def launch(self, kernel, *arguments, **options):
             launched.add(kernel)
-            super().launch(kernel, *arguments)
+            super().launch(kernel, *arguments, **options)
 
     def boosted_weights(device):
         formula, table = random_table(5, 20, "class", n_numeric=2, n_factors=0, n_booleans=0)
         return gputree.boosting(formula, table, device=device, mfinal=2, maxdepth=1, minsplit=4).weights
 
     on_cpu = boosted_weights("cpu")  # while the rules can still be compiled
+    design, plan = random_plan(1, 24)
+    plans = [plan._replace(control=replace(plan.control, maxdepth=2), draw=Draw(2, 0, True))]
     for module in (boosting, partition, passes, rows, search):
         for name in vars(module):
             if name.startswith("open_"):
@@ -66,7 +73,8 @@ def main():
         assert len(fits[0].frame) > 3
         assert_same_tree(*fits)
     np.testing.assert_array_equal(boosted_weights("cuda"), on_cpu)
-    assert launched == set(warp.KERNELS)
+    assert_same_trees(grow(design, plans, "cuda"), grow(design, plans))
+    assert launched == set(warp.KERNELS), {kernel.fn.__name__ for kernel in set(warp.KERNELS) - launched}
     print("equal")
 
 

@@ -107,7 +107,7 @@ def test_a_damaged_kernel_is_replaced(tmp_path, monkeypatch, suffix):
         pass
 
     def launch():
-        kernel = cached(cuda.jit(idle))
+        kernel = cached(cuda.jit(idle), idle)
         kernel[128, 32](1)
         return bool(kernel.stats.cache_hits)
 

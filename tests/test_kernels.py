@@ -26,8 +26,7 @@ def test_every_kernel_compiles_to_ptx():
     sources = [path.read_text() for path in (ROOT / "kernels" / "gputree_kernels" / "cuda").glob("*.py")]
     declared = re.findall(r"^@kernel\ndef (\w+)", "\n".join(sources), re.MULTILINE)
     compiled = run_script("compiled_cuda.py")
-    assert sorted(name for name in compiled if not name.endswith("_pass")) == sorted(declared)
-    assert "scale_weights_pass" in compiled
+    assert {*declared, "search_tiles_5", "for_rows_scale_weights"} <= set(compiled)
 
 
 @needs_toolchain

@@ -1,12 +1,13 @@
-"""One level of a user-defined method: Python stands in for the compiled search."""
+"""A user-defined method: Python stands in for the compiled search of the nodes of a depth."""
 
 import numpy as np
 
 from gputree.methods.custom import Custom, as_given
 from gputree_kernels.records import LEFT, LEVEL_POSITION, LEVEL_SIDE, MISSING, NOWHERE, RIGHT, SLOT
 from gputree_kernels.rules.arithmetic import TOLERANCE
+from gputree_kernels.rules.cuts import Sums, is_allowed
 from gputree_kernels.rules.nodes import may_pay
-from gputree_kernels.rules.windows import buckets_of, entries_of, first_slot, rows_of, tree_of
+from gputree_kernels.rules.windows import buckets_of, first_slot, rows_of, segment_of, tree_of
 from gputree_kernels.work import Work
 
 
@@ -41,16 +42,17 @@ class CustomSearch:
             work.nodes[node].stay_risk = np.sum(losses * _weights(work, node, rows))
 
     def _search(self, work: Work, node: int, variable: int) -> None:
-        front, minbucket = work.fronts[node], tree_of(work, node).minbucket
+        front, segment = work.fronts[node], segment_of(work, node, variable, 0)
         candidate = work.candidates[front.candidates + variable]
-        entries = entries_of(work, node, variable)[: front.n_slots]
+        entries = segment.entries[: front.n_slots]
         rows = rows_of(work, node)[entries & SLOT]
         weights = _weights(work, node, rows)
         positions = np.flatnonzero((entries & MISSING == 0) & (weights > 0))
         rows, weights = rows[positions], weights[positions]
         x = work.x[variable * work.n_rows :][rows]
         candidate.gain, candidate.count, candidate.exact = 0.0, len(rows), True
-        if len(rows) < 2 * minbucket or x[0] == x[-1]:
+        candidate.missing_side, whole = NOWHERE, Sums(len(rows), 0, 0)
+        if not is_allowed(segment, len(rows) // 2, 0, whole) or x[0] == x[-1]:
             return
         continuous = bool(work.variables[variable].n_levels == 0)
         answer = self.criterion.method.split(as_given(self.observed, rows), weights, x.copy(), continuous)
@@ -65,9 +67,7 @@ class CustomSearch:
             fits = len(goodness) == len(codes) - 1 and np.array_equal(np.sort(direction), codes)
             _check_answer(fits, f"{len(codes) - 1} goodnesses and an order of the {len(codes)} codes present")
             sizes, cuts = np.cumsum(counts[np.searchsorted(codes, direction)])[:-1], np.True_
-        goodness = np.where(
-            cuts & (np.minimum(sizes, len(x) - sizes) >= minbucket) & (goodness > 0), goodness, 0
-        )
+        goodness = np.where(cuts & is_allowed(segment, sizes, 0, whole) & (goodness > 0), goodness, 0)
         best = int(np.argmax(goodness >= goodness.max() * (1 - TOLERANCE)))
         candidate.gain, candidate.low_side = goodness[best], LEFT if direction[best] < 0 else RIGHT
         if continuous:  # the first position above the cut, which may hold a row of weight 0

@@ -1,21 +1,47 @@
 """Describing trees to grow, and packing those descriptions into a batch."""
 
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Callable, Hashable, Sequence
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gputree.data.design import Response
 from gputree.engine.control import Control
-from gputree.methods.criterion import Criterion
+from gputree.methods.criterion import Criterion, Search
 from gputree_kernels.inputs import Batch
-from gputree_kernels.records import TREE
+from gputree_kernels.records import GRADIENT, TREE
 
 NO_FOLD = 2**31 - 1  # a holdout that no row has
 
-_BLANK = {"alpha": 0.0, "prior_exposure": 0.0}
+# The exhaustive search of a factor may take as long as one for this many classes on this many levels.
+_USUAL_CLASSES, _USUAL_LEVELS = 8, 24
+
 _in_order = itemgetter(*TREE.names or ())
+
+
+class Gradients(NamedTuple):
+    """Makes a tree take Newton steps, whatever its criterion. rules/gradients.py has the gain.
+
+    Such a tree needs no complexity pass. It tries missing values on each side of every cut.
+    """
+
+    values: np.ndarray  # 2 x row: each row's gradient and Hessian, before its weight
+    unit_hessian: bool = False  # whether every Hessian is 1, now and in later rounds
+    l2: float = 0.0
+    min_hessian: float = 0.0
+    min_gain: float = 0.0
+    max_step: float = math.inf  # of a node's value
+    smoothing: float = 0.0
+
+
+class Draw(NamedTuple):
+    """The variables that each node searches are drawn at random."""
+
+    mtry: int
+    key: int
+    draws_more: bool = False  # if none of them can split a node, it takes the first further one that can
 
 
 class Plan(NamedTuple):
@@ -24,6 +50,8 @@ class Plan(NamedTuple):
     `marks` has an int32 per row, or is None for all rows. With `holdout` 0 it holds multiplicities.
     Otherwise it holds fold labels, and the tree takes the rows labelled neither 0 nor `holdout`.
     A `lazy` tree keeps no competitors, and only the surrogates that the table's own rows can need.
+    With `imitated`, a flag for each variable, only splits on those get surrogates; and no row stays in
+    an inner node, as whatever is still undecided takes the heavier side.
     """
 
     control: Control
@@ -33,6 +61,15 @@ class Plan(NamedTuple):
     holdout: int = NO_FOLD
     lazy: bool = False
     cp_factor: float = 1.0  # of the control's cp
+    draw: Draw | None = None
+    imitated: np.ndarray | None = None
+    gradients: Gradients | None = None
+
+
+def most_exact_levels(max_exact_levels: int, n_classes: int) -> int:
+    """The most levels whose subsets are all searched. Each doubling of many classes takes one away."""
+    doublings = max((n_classes - 1) // _USUAL_CLASSES, 0).bit_length()
+    return min(max_exact_levels, max(max_exact_levels, _USUAL_LEVELS) - doublings)
 
 
 class _Pool:
@@ -42,10 +79,14 @@ class _Pool:
         self.pieces: list[np.ndarray] = []
         self.length = 0
 
-    def add(self, key: Hashable, piece: np.ndarray) -> None:
-        self.starts[key] = self.length
-        self.pieces.append(piece.ravel())
-        self.length += piece.size
+    def start_of(self, key: Hashable, make: Callable[[], Any]) -> int:
+        """Where a piece starts. It is made and added if its key is new."""
+        if key not in self.starts:
+            piece = np.ravel(make())
+            self.starts[key] = self.length
+            self.pieces.append(piece)
+            self.length += piece.size
+        return self.starts[key]
 
     def array(self) -> np.ndarray:
         if len(self.pieces) == 1:
@@ -53,47 +94,76 @@ class _Pool:
         return np.concatenate(self.pieces, dtype=self.dtype) if self.pieces else np.ones(1, self.dtype)
 
 
-def pack(plans: Sequence[Plan], response: Response, n_variables: int) -> Batch:
-    """The batch for plans that all have one method."""
-    n_rows = len(response.values)
-    marks, weights, responses, numbers = (
-        _Pool(np.int32),
-        _Pool(np.float64),
-        _Pool(np.float64),
-        _Pool(np.float64),
-    )
-    weights.starts[id(None)] = -1
-    single = even = True
-    records = []
-    for control, criterion, row_weights, row_marks, holdout, lazy, cp_factor in plans:
-        if id(row_marks) not in marks.starts:
-            marks.add(id(row_marks), np.ones(n_rows, np.int32) if row_marks is None else row_marks)
-        if id(row_weights) not in weights.starts and row_weights is not None:
-            weights.add(id(row_weights), row_weights)
-            single = single and bool(row_weights.all())
-        response_key = id(criterion) if criterion.own_response else None
-        if response_key not in responses.starts:
-            responses.add(response_key, criterion.observe(response))
-        if (control.cost, id(criterion)) not in numbers.starts:
-            costs = np.ones(n_variables) if control.cost is None else control.cost
-            numbers.add((control.cost, id(criterion)), np.concatenate([costs, criterion.numbers]))
-        single = single and holdout != 0
-        even = even and row_weights is None and criterion.even
-        record = {
-            "marks": marks.starts[id(row_marks)],
-            "holdout": holdout,
-            "weights": weights.starts[id(row_weights)],
-            "response": responses.starts[response_key],
-            "costs": numbers.starts[control.cost, id(criterion)],
-            "lazy": lazy,
-            "maxcompete": 0 if lazy else min(control.maxcompete, n_variables - 1),
+class _Packer:
+    def __init__(self, response: Response, n_variables: int) -> None:
+        self.response, self.n_variables = response, n_variables
+        self.marks, self.weights = _Pool(np.int32), _Pool(np.float64)
+        self.responses, self.numbers = _Pool(np.float64), _Pool(np.float64)
+        self.defaults = (
+            {"weights": -1, "imitated": -1, "alpha": 0.0, "prior_exposure": 0.0}
+            | Draw(n_variables, 0)._asdict()
+            | Gradients._field_defaults
+        )
+
+    def record(self, plan: Plan) -> tuple[Any, ...]:
+        control, n_variables = plan.control, self.n_variables
+        fields = self.defaults | vars(control) | self._method(plan) | self._rows(plan)
+        fields |= {
+            "lazy": plan.lazy,
+            "maxcompete": 0 if plan.lazy else min(control.maxcompete, n_variables - 1),
             # Not one fewer than the variables: any at all turns on the majority rule.
             "maxsurrogate": min(control.maxsurrogate, n_variables),
             "rpart_surrogates": control.factor_surrogates == "rpart",
-            "cp": control.cp * cp_factor,
+            "max_exact_levels": most_exact_levels(control.max_exact_levels, int(fields["channels"])),
+            "cp": control.cp * plan.cp_factor,
         }
-        records.append(_in_order(_BLANK | vars(control) | criterion.search._asdict() | record))
-    criterion = plans[0].criterion
-    trees = np.array(records, TREE)
-    pools = (pool.array() for pool in (marks, weights, responses, numbers))
-    return Batch(criterion.code, criterion.n_totals, single, single and even, trees, *pools)
+        if plan.draw is not None:
+            fields |= plan.draw._asdict() | {"mtry": min(plan.draw.mtry, n_variables)}
+        if plan.imitated is not None:
+            fields["imitated"] = self.numbers.start_of(id(plan.imitated), lambda: plan.imitated)
+            fields["maxsurrogate"] *= bool(plan.imitated.any())
+        return _in_order(fields)
+
+    def _rows(self, plan: Plan) -> dict[str, Any]:
+        marks, weights = plan.marks, plan.weights
+        n_rows = len(self.response.values)
+        fields = {
+            "marks": self.marks.start_of(
+                id(marks), lambda: np.ones(n_rows, np.int32) if marks is None else marks
+            ),
+            "holdout": plan.holdout,
+            "whole": marks is None,
+        }
+        if weights is not None:
+            fields["weights"] = self.weights.start_of(id(weights), lambda: weights)
+        return fields
+
+    def _method(self, plan: Plan) -> dict[str, Any]:
+        criterion, gradients, cost = plan.criterion, plan.gradients, plan.control.cost
+        if gradients is not None:
+            fields = Search()._asdict() | gradients._asdict()
+            response = self.responses.start_of(id(gradients.values), lambda: gradients.values)
+        else:
+            fields, key = criterion.search._asdict(), id(criterion) if criterion.own_response else None
+            response = self.responses.start_of(key, lambda: criterion.observe(self.response))
+        costs = self.numbers.start_of(
+            (cost, id(criterion)),
+            lambda: np.concatenate([cost or np.ones(self.n_variables), criterion.numbers]),
+        )
+        return fields | {"response": response, "costs": costs}
+
+
+def pack(plans: Sequence[Plan], response: Response, n_variables: int) -> Batch:
+    """The batch for plans that all have one method."""
+    packer = _Packer(response, n_variables)
+    trees = np.array([packer.record(plan) for plan in plans], TREE)
+    weights = packer.weights.pieces
+    single = bool(trees["holdout"].all()) and all(piece.all() for piece in weights)
+    even = single and not weights
+    even = even and all(
+        plan.gradients.unit_hessian if plan.gradients else plan.criterion.even for plan in plans
+    )
+    first = plans[0]
+    method, n_totals = (GRADIENT, 0) if first.gradients else (first.criterion.code, first.criterion.n_totals)
+    pools = (pool.array() for pool in (packer.marks, packer.weights, packer.responses, packer.numbers))
+    return Batch(method, n_totals, single, even, trees, *pools)

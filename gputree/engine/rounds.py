@@ -42,8 +42,13 @@ class Rounds:
     def nodes(self) -> Array:
         return self._descent.nodes
 
-    def grow(self) -> Trees:
-        """A tree for each plan, unpruned, on the host. The next call may overwrite them."""
+    def grow(self, keys: Sequence[int] | None = None) -> Trees:
+        """A tree for each plan, unpruned, on the host. The next call may overwrite them.
+
+        `keys` replace those of the plans' draws of variables.
+        """
+        if keys is not None:
+            self._trees["key"] = keys
         return self._workspace.grow(self._trees)
 
     def route(self, trees: Trees) -> None:

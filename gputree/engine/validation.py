@@ -52,7 +52,9 @@ class Request:
         marks = (
             self.folds if self.folds is not None or self.members is None else self.members.astype(np.int32)
         )
-        return Plan(self.control, self.criterion, self.weights, marks)
+        return Plan(
+            self.control, self.criterion, self.weights, None if marks is None or marks.all() else marks
+        )
 
     def fold_plans(self) -> list[Plan]:
         # A fold's alpha is cp x share x the main root's risk. Its own root's is no greater, so it is

@@ -14,6 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numba import from_dtype
 from numba.core import cgutils, types
+from numba.core.cpu import CPUContext
 from numba.core.datamodel import models
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global, signature
 from numba.extending import infer_getattr, intrinsic, lower_builtin, lower_getattr_generic, register_model
@@ -29,6 +30,7 @@ Record = Any
 
 _WORD = ir.IntType(64)
 _BYTES = ir.IntType(8).as_pointer()
+_GPU_BYTES = ir.IntType(8).as_pointer(addrspace=1)  # global memory
 
 
 def array(dtype: Any) -> Any:
@@ -165,6 +167,9 @@ def _load_field(context: Any, builder: Any, struct: _Struct, value: Any, name: s
     place, is_array = list(struct.fields).index(name), isinstance(struct.fields[name], _Pointer)
     words = builder.bitcast(value, _WORD.as_pointer())
     word = builder.gep(words, [_WORD(place)])
+    if not isinstance(context, CPUContext):  # NVVM fails on some loads that are marked invariant
+        field = builder.load(word)
+        return builder.addrspacecast(builder.inttoptr(field, _GPU_BYTES), _BYTES) if is_array else field
     field = builder.load(builder.bitcast(word, _BYTES.as_pointer()) if is_array else word)
     field.set_metadata("invariant.load", builder.module.add_metadata([]))  # may be hoisted out of loops
     if CHECKED and is_array:

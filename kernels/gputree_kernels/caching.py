@@ -11,17 +11,18 @@ from typing import Any
 import numba
 
 
-def keep_on_disk(dispatcher: Any, variant: str) -> None:
-    """Cache a function until any file of this package changes. Each variant has files of its own."""
+def keep_on_disk(dispatcher: Any, variant: str, source: str) -> None:
+    """Cache a function until its own file, or any of this package, changes. Variants are kept apart."""
     try:
         dispatcher.enable_caching()
     except RuntimeError:  # no writable folder anywhere, so each process compiles
         return
+    stamp = _package_stamp(), _file_stamp(source)
     try:
         own = dispatcher._cache
-        files = type(own._cache_file)(own.cache_path, own._impl.filename_base + variant, _package_stamp())
+        files = type(own._cache_file)(own.cache_path, own._impl.filename_base + variant, stamp)
         # Numba's own stamp covers one file, and would leave the old rules in use after an upgrade.
-        if files._source_stamp != _package_stamp():
+        if files._source_stamp != stamp:
             raise AttributeError("_source_stamp")
     except (AttributeError, TypeError) as error:
         raise ImportError(
@@ -49,12 +50,12 @@ class _VerifiedFiles:
             checksum, content = self.files.load(key) or (None, b"")
             if checksum == zlib.crc32(content):
                 stamp, saved_key, code = pickle.loads(content)
-                if (stamp, saved_key) == (_package_stamp(), key):
+                if (stamp, saved_key) == (self.files._source_stamp, key):
                     return code
         return None
 
     def save(self, key: Any, code: Any) -> None:
-        content = self.files._dump((_package_stamp(), key, code))
+        content = self.files._dump((self.files._source_stamp, key, code))
         saved = zlib.crc32(content), content
         try:
             self.files.save(key, saved)
@@ -67,3 +68,8 @@ class _VerifiedFiles:
 def _package_stamp() -> str:
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+
+
+@cache
+def _file_stamp(source: str) -> str:
+    return hashlib.sha256(Path(source).read_bytes()).hexdigest()

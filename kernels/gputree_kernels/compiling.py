@@ -17,12 +17,12 @@ RULES: list[Callable[..., Any]] = []
 # Whether the CPU's loops test every index. See checked.py.
 CHECKED = os.environ.get("GPUTREE_CHECKED") == "1"
 
-_NO_ALLOCATION = {"_nrt": False, "error_model": "numpy", "boundscheck": CHECKED}
+NO_ALLOCATION = {"_nrt": False, "error_model": "numpy", "boundscheck": CHECKED}
 
 
 def compile_as(function: Callable[..., Any], body: Callable[..., Any], inline: bool = True) -> None:
     """Make CPU code that calls `function` run `body`."""
-    options = _NO_ALLOCATION | {"forceinline": inline}
+    options = NO_ALLOCATION | {"forceinline": inline}
     overload(function, target="cpu", strict=False, jit_options=options)(lambda *_: body)
 
 
@@ -52,10 +52,10 @@ def inline_rule(function: Function) -> Function:
 
 def entry(function: Function) -> Function:
     """Compile `function` for Python to call. It releases the GIL, and cannot allocate."""
-    return cached(njit(nogil=True, no_cfunc_wrapper=True, **_NO_ALLOCATION)(function))
+    return cached(njit(nogil=True, no_cfunc_wrapper=True, **NO_ALLOCATION)(function), function)
 
 
-def cached(dispatcher: Any) -> Any:
-    """Keep a function's machine code on disk until any file of this package changes."""
-    keep_on_disk(dispatcher, ".checked" if CHECKED else "")
+def cached(dispatcher: Any, function: Callable[..., Any]) -> Any:
+    """Keep machine code on disk until the function's file, or any file of this package, changes."""
+    keep_on_disk(dispatcher, ".checked" if CHECKED else "", function.__code__.co_filename)
     return dispatcher

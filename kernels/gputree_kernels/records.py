@@ -11,7 +11,7 @@ def _record(**fields: type) -> np.dtype:
 
 LEFT, NOWHERE, RIGHT = 1, 0, -1
 
-ANOVA, CLASS, RATE, CUSTOM = range(4)
+ANOVA, CLASS, RATE, CUSTOM, GRADIENT = range(5)
 
 # Families of gain. Gini is SQUARES over the classes; the Poisson deviance is ENTROPY over one channel.
 SQUARES, ENTROPY, TWO_CLASS_ENTROPY, AGREEMENT = range(4)
@@ -67,10 +67,15 @@ VARIABLE = _record(
 TREE = _record(
     marks=_INT,  # where its marks start
     holdout=_INT,  # 0 if marks are multiplicities; else it takes the rows marked neither 0 nor this
+    whole=_INT,  # whether it holds every row of the table
     weights=_INT,  # where its row weights start, or -1 for ones
     response=_INT,  # where its response starts, column by column
     costs=_INT,  # where its numbers start: a cost per variable, then its criterion's
     lazy=_INT,  # keep only the surrogates that rows of this table can need
+    imitated=_INT,  # where its numbers say which variables' splits get surrogates, or -1. See `Plan`.
+    mtry=_INT,  # the variables that a node draws
+    draws_more=_INT,  # whether a node that they cannot split draws further ones
+    key=_INT,  # of those draws
     minsplit=_INT,
     minbucket=_INT,
     maxdepth=_INT,
@@ -90,6 +95,11 @@ TREE = _record(
     shrink=_FLOAT,  # the events added to each node by the prior on rates
     max_altered=_FLOAT,
     max_loss=_FLOAT,
+    l2=_FLOAT,  # this and the next four are for gradients
+    min_hessian=_FLOAT,
+    min_gain=_FLOAT,
+    max_step=_FLOAT,
+    smoothing=_FLOAT,  # the Hessian with which a factor's levels are drawn toward the node's step
     alpha=_FLOAT,  # this and the next are set by the engine, from the root
     prior_exposure=_FLOAT,
 )
@@ -97,17 +107,23 @@ TREE = _record(
 # What the engine knows about a node while it grows.
 FRONT = _record(
     tree=_INT,
+    number=_INT,  # rpart's: 1 for a root, and 2t and 2t + 1 below t
     start=_INT,  # its window
     n_slots=_INT,
     candidates=_INT,  # where its candidates start, or -1 if it is not open
     buckets=_INT,
     first_tile=_INT,
+    first_drawn=_INT,  # the turns of the variables that it searches
+    stop_drawn=_INT,
     position=_INT,  # that of the primary split in its segment, or -1
     needs_surrogates=_INT,
+    needs_majority=_INT,
+    padding=_INT,  # added to the mass of each side
+    least_mass=_INT,  # of a side, with its padding
+    padding_gain=_FLOAT,  # what padding adds to every gain
     ceiling=_FLOAT,  # a bound on the complexity that its subtree can reach
     floor=_FLOAT,  # the gain to exceed
     gain_unit=_FLOAT,  # turns a gain in fixed point into the user's units
-    leader=_FLOAT,  # the best score that any variable has shown so far
     weight_scale=_FLOAT,
     mass_scale=_FLOAT,
     risk_scale=_FLOAT,
@@ -116,32 +132,48 @@ FRONT = _record(
 # The best split of a segment. The count and the totals are over the rows that have the variable.
 CANDIDATE = _record(
     gain=_FLOAT,  # in fixed point; 0 if there is no split
-    position=_INT,  # of the cut; for a factor, the number of levels that take part
-    low_side=_INT,
+    score=_FLOAT,  # what it is ranked by; 0 once it has been taken, or if it is of no use
     count=_INT,
     total_mass=_INT,
     total_amount=_INT,
-    exact=_INT,
+    position=_INT32,  # of the cut; for a factor, the number of levels that take part
+    low_side=_INT16,
+    missing_side=np.int8,  # NOWHERE unless the search has found missing values a side
+    exact=np.int8,
 )
 
-# Columns of a node's row of `sums`, which lanes add to at once. Class weights follow them.
-# The PEAK columns are maxima of floats, kept as ordered integers. Risks take two words.
-# ARRIVALS counts the warps of one launch that are done with the node.
-# Anova keeps one wide sum where MASS and AMOUNT are.
-(
-    N, N_SEARCHED, PEAK_WEIGHT, PEAK_FIRST, PEAK_SECOND, PEAK_DEVIATION, PEAK_LOSS, RISK, _, STAY_RISK, _,
-    ARRIVALS, LEFT_WEIGHT, RIGHT_WEIGHT, LEFT_SIZE, RIGHT_SIZE, WEIGHT, MASS, AMOUNT, CLASS_WEIGHTS,
-) = range(20)  # fmt: skip
+# Columns of a node's row of `sums`, which lanes add to at once. Maxima of floats are kept as integers.
+N = 0
+N_SEARCHED = 1  # the rows of positive weight
+PEAK_WEIGHT = 2
+PEAK_FIRST = 3  # this and the next depend on the method; see `find_peaks`
+PEAK_SECOND = 4
+PEAK_DEVIATION = 5
+PEAK_LOSS = 6
+RISK = 7  # two words
+STAY_RISK = 9  # two words
+ARRIVALS = 11  # the warps of one launch that are done with the node
+LEADER = 12  # the best score that any variable has shown so far
+LEFT_WEIGHT = 13
+RIGHT_WEIGHT = 14
+LEFT_SIZE = 15
+RIGHT_SIZE = 16
+WEIGHT = 17
+MASS = 18  # anova keeps one sum of two words in this and the next
+AMOUNT = 19
+CLASS_WEIGHTS = 20  # one for each class
 
-# Columns of `values`. A batch has the first only, or the first two, or for rates all four.
+# Columns of `values`. A batch has the first only, or as many as its method uses.
 OBSERVED, ROW_WEIGHT, EXPOSURE, LOG_RATE = range(4)
+HESSIAN = EXPOSURE  # and the gradient is what is observed
 
 # Columns of a bucket, which holds the sums of one level of a factor. Amounts by channel follow.
 # The position is that of any entry with the level.
 LEVEL_POSITION, LEVEL_SIDE, LEVEL_ORDER, LEVEL_COUNT, LEVEL_MASS, LEVEL_AMOUNTS = range(6)
 
-# `counters`: three totals and a flag that ends long searches; then three counts for each depth from -1 on.
-N_NODES, N_SPLITS, N_SIDES, CANCELLED = range(4)
-N_OPEN, N_BUCKETS, N_TILES = range(7, 10)  # of depth 0; add PER_DEPTH for each depth below
-PER_DEPTH = 3
+# `counters`: three totals, a flag that ends long searches, and how far the CPU has come.
+N_NODES, N_SPLITS, N_SIDES, CANCELLED, DEPTH, FIRST_PARENT, FIRST_NODE, STOP_NODE = range(8)
+# Then five counts for each depth from -1 on. These are depth 0's; add PER_DEPTH for each depth below.
+N_OPEN, N_BUCKETS, N_TILES, N_LARGE, N_SMALL = range(13, 18)
+PER_DEPTH = 5
 N_COUNTERS = N_OPEN + PER_DEPTH * (MAX_DEPTH + 2)

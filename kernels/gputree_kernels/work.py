@@ -7,7 +7,7 @@ from .records import CANDIDATE, FRONT, NODE, SPLIT, TREE, VARIABLE
 
 
 class Work(Block):
-    """All arrays are flat; the comments give their shapes. Nodes 0 to n_trees - 1 are the stems."""
+    """All arrays are flat; the comments give their shapes. The first nodes are the stems, then the roots."""
 
     # The table.
     n_rows = integer()
@@ -25,6 +25,8 @@ class Work(Block):
     n_totals = integer()  # by node: class weights, or events and exposure
     single = integer()  # every row of a tree has one copy and a positive weight
     even = integer()  # ... and the same mass, so masses need not be stored
+    draws_variables = integer()  # some tree has an mtry
+    may_imitate = integer()  # some node may need surrogates
     stats_width = integer()
     n_trees = integer()
     trees = array(TREE)
@@ -40,7 +42,7 @@ class Work(Block):
     values = array(np.float64)  # column x ...
     n_columns = integer()
     directions = array(np.int8)
-    targets = array(np.int32)  # the slot at the next level
+    targets = array(np.int32)  # the slot at the next depth
     # A row's mass with its class in the low bits; or its amount, and then its mass unless `even`.
     # For the surrogate search: one word, the row's weight times its direction.
     stats = array(np.int64)
@@ -59,8 +61,9 @@ class Work(Block):
     splits_per_node = integer()
     sides_per_node = integer()
 
-    # One level's scratch.
+    # One depth's scratch.
     candidates = array(CANDIDATE)  # searched node x variable
+    shuffles = array(np.int32)  # searched node x 2 x variable, if `draws_variables`
     buckets = array(np.int64)
     bucket_width = integer()
     scratch = array(np.int64)  # worker x scratch_width
@@ -68,14 +71,18 @@ class Work(Block):
 
     # CPU only.
     board = array(np.int64)
+    steps = array(np.int64)  # the addresses of compiled functions
+    room = array(np.int64)  # for each thing that `room_needed` counts
     spare_lists = array(np.int32)  # worker x a little over n_rows
 
-    # CUDA only. A tile is the part of a window that one warp takes.
+    # CUDA only. See cuda/tiles.py.
     tile_size = integer()
-    tile_nodes = array(np.int32)  # 2 x tile, interleaved: for even depths, and for odd ones
-    tile_sums = array(np.int64)  # 1 + column x variable x tile
-    tile_prefixes = array(np.int64)  # their running total, which may wrap around
-    tile_best = array(np.int64)  # variable x tile x 2
+    small_size = integer()
+    tile_nodes = array(np.int32)  # tile x 2: for even depths, and for odd ones
+    open_nodes = array(np.int32)  # open node x (large, small) x 2, likewise
+    tile_sums = array(np.int64)  # 1 + tile x variable, by `tile_width`
+    small_sums = array(np.int64)  # searched node x variable, by `tile_width`
+    tile_width = integer()
 
 
 open_work = opener(Work)

@@ -1,7 +1,7 @@
 """The memory in which a back end grows some trees of a batch, sized by the nodes that really arise."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from operator import mul
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from .records import (
     CLASS,
     CLASS_WEIGHTS,
     FRONT,
+    GRADIENT,
     LEVEL_AMOUNTS,
     N_COUNTERS,
     N_NODES,
@@ -32,7 +33,7 @@ from .work import Work
 if TYPE_CHECKING:
     from .backend import Backend, RowPass
 
-_FIRST_NODES = 64  # per tree; the room doubles whenever a level needs more
+_FIRST_NODES = 64  # per tree; the room doubles whenever a depth needs more
 
 
 class Shape:
@@ -46,6 +47,7 @@ class Shape:
         sizes = sorted(filter(None, factor_levels), reverse=True)
         exact_levels = min(max(sizes, default=0), int(trees["max_exact_levels"].max())) if sizes else 0
         self.most_subsets = 2**exact_levels if self.channels > 1 else 0
+        draws_variables = bool(trees["mtry"].min() < self.n_variables)
         self.fields = {
             "n_rows": self.n_rows,
             "n_variables": self.n_variables,
@@ -55,7 +57,8 @@ class Shape:
             "n_totals": batch.n_totals,
             "single": batch.single,
             "even": batch.even,
-            "n_columns": 4 if batch.method == RATE else 2 - batch.even,
+            "draws_variables": draws_variables,
+            "n_columns": 1 if batch.even else {RATE: 4, GRADIENT: 3}.get(batch.method, 2),
             "stats_width": 1 if batch.even or batch.method == CLASS else 2,
             "splits_per_node": n_primary + n_surrogate,
             "sides_per_node": sum(sizes[:n_primary]) + sum(sizes[:n_surrogate]),
@@ -79,33 +82,33 @@ class Shape:
             },
             {"splits": (SPLIT, 1)},
             {"sides": (np.int8, 1)},
-            {"candidates": (CANDIDATE, 1)},
+            {"candidates": (CANDIDATE, 1), "shuffles": (np.int32, 2 * draws_variables)},
             {"buckets": (np.int64, 1)},
         )
         self._trees = trees
 
     def most_nodes(self) -> tuple[int, int]:
-        """About the most nodes that one tree can search in a level, and in all."""
+        """About the most nodes that one tree can search at one depth, and in all."""
         trees = self._trees
         smallest = max(int(trees["minsplit"].min()), 2 * int(trees["minbucket"].min()))
         cp, depth = float(trees["cp"].min()), int(trees["maxdepth"].max())
-        in_level = min(self.n_rows // smallest, 2**depth // 2, 1 / cp if cp > 0 else np.inf)
-        return int(in_level) + 1, int(min(in_level * depth, 2**depth, 2 * self.n_rows // smallest)) + 1
+        at_depth = min(self.n_rows // smallest, 2**depth // 2, 1 / cp if cp > 0 else np.inf)
+        return int(at_depth) + 1, int(min(at_depth * depth, 2**depth, 2 * self.n_rows // smallest)) + 1
 
     @cached_property
     def most_units(self) -> tuple[int, ...]:
         """About the most that one tree takes of each thing that `room_needed` counts."""
-        in_level, in_all = self.most_nodes()
+        at_depth, in_all = self.most_nodes()
         fields = self.fields
         buckets = (
-            min(self.n_rows * fields["n_factors"], in_level * fields["n_levels"])
-            + in_level * fields["n_factors"]
+            min(self.n_rows * fields["n_factors"], at_depth * fields["n_levels"])
+            + at_depth * fields["n_factors"]
         )
         return (
             2 * in_all + 2,
             in_all * fields["splits_per_node"],
             in_all * fields["sides_per_node"],
-            in_level * self.n_variables,
+            at_depth * self.n_variables,
             buckets * fields["bucket_width"],
         )
 
@@ -139,7 +142,10 @@ class Workspace(ABC):
         self.shape = shape
         self.n_levels = np.ascontiguousarray(table.variables["n_levels"])
         n_slots = capacity * (table.n_rows + 1)
+        on_demand = (batch.trees["lazy"] & (batch.trees["imitated"] < 0)).all()
+        may_leave_rows = shape.fields["n_factors"] or table.has_gaps or not on_demand
         self.work = Work(
+            may_imitate=bool(may_leave_rows and batch.trees["maxsurrogate"].any()),
             **shape.fields,
             **{
                 name: backend.empty(n_slots * length, dtype)
@@ -154,27 +160,21 @@ class Workspace(ABC):
             counters=backend.empty(N_COUNTERS, np.int64),
             n_trees=capacity,
         )
-        self.room = [-1] * len(shape.per_unit)
+        self.room = np.full(len(shape.per_unit), -1, np.int64)
         self._enlarge(tuple(capacity * count for count in shape.first_units()))
 
     def grow(self, trees: np.ndarray, tick: Callable[[], None] = lambda: None) -> Trees:
         """Grow trees, calling `tick` now and then. The result may be a view that the next call overwrites."""
-        work, backend = self.work, self.backend
-        if len(trees) != work.n_trees:
-            work.bind(n_trees=len(trees))
-        backend.write(work.trees, trees)
-        work.counters.fill(0)
-        counters = self._grow_levels(tick)
-        n_nodes = int(counters[N_NODES])
-        nodes = backend.download(work.nodes, n_nodes, NODE)
+        if len(trees) != self.work.n_trees:
+            self.work.bind(n_trees=len(trees))
+        counters, nodes, totals, splits, sides = self._grow(trees, tick)
+        n_nodes, n_totals = counters[N_NODES], self.work.n_totals
         return Trees(
-            nodes,
-            backend.download(work.totals, n_nodes * work.n_totals, np.float64).reshape(
-                n_nodes, work.n_totals
-            ),
-            backend.download(work.splits, int(counters[N_SPLITS]), SPLIT),
-            backend.download(work.sides, int(counters[N_SIDES]), np.int8),
-            nodes["left"][: len(trees)].astype(np.int64),
+            nodes[:n_nodes],
+            totals[: n_nodes * n_totals].reshape(n_nodes, n_totals),
+            splits[: counters[N_SPLITS]],
+            sides[: counters[N_SIDES]],
+            np.arange(len(trees), 2 * len(trees), dtype=np.int64),
             self.n_levels,
         )
 
@@ -187,11 +187,11 @@ class Workspace(ABC):
         self.backend.for_rows(rule, block, n_lines, n_rows, scatters)
 
     @abstractmethod
-    def _grow_levels(self, tick: Callable[[], None]) -> Array:
-        """Run the level loop, with `make_room` before each search. Return the counters on the host."""
+    def _grow(self, trees: np.ndarray, tick: Callable[[], None]) -> Sequence[np.ndarray]:
+        """Grow, with `make_room` before each search. Return counters, nodes, totals, splits and sides."""
 
     def make_room(self, counters: Array, depth: int) -> bool:
-        """Make sure that the level can be split. Say whether any array has moved."""
+        """Make sure that the open nodes of a depth can be split. Say whether any array has moved."""
         return self._enlarge(room_needed(self.work, counters, depth))
 
     def _enlarge(self, needs: tuple[int, ...]) -> bool:
@@ -200,9 +200,9 @@ class Workspace(ABC):
             if need > self.room[unit]:
                 self.room[unit] = max(int(need), 2 * self.room[unit])
                 for name, (dtype, length) in self.shape.per_unit[unit].items():
-                    moved[name] = self.backend.empty(self.room[unit] * length, dtype)
+                    moved[name] = self.backend.empty(int(self.room[unit]) * length, dtype)
                     old = vars(self.work).get(name, ())
-                    if len(old) and name not in ("candidates", "buckets"):  # those are scratch
+                    if len(old) and name not in ("candidates", "shuffles", "buckets"):  # those are scratch
                         moved[name][: len(old)].view(np.uint8)[:] = old.view(np.uint8)
         if "splits" in moved:
             moved["split_words"] = moved["splits"].view(np.int64)

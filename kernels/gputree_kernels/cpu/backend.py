@@ -1,7 +1,7 @@
 """The CPU as a back end."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any
@@ -10,16 +10,19 @@ import numpy as np
 
 from ..backend import Backend, Result, RowPass
 from ..blocks import Array, Block
+from ..compiling import entry
 from ..inputs import Batch, Table, Trees
-from ..records import CANCELLED
+from ..records import CANCELLED, DEPTH, FIRST_NODE, STOP_NODE
 from ..rules.descent import Descent
 from ..threads import map_threads, other_threads, run_together, stretches
 from ..work import Work
 from ..workspace import Shape, Workspace
-from . import levels, passes, team
+from . import growth, team
 from .cuts import scratch_words
 from .descent import GROUP, descend, prepare
+from .pointers import compiled
 from .sorting import sort_columns
+from .steps import list_steps
 from .vectors import AHEAD
 
 # Trees grow together only while their lists fit a core's own cache.
@@ -31,7 +34,7 @@ _DESCENTS_PER_CALL = 2**21  # rows times trees, after which Python can see an in
 _ROWS_PER_PIECE = 2**11
 _LONG_SEARCH = 2**19  # subsets of levels times classes
 
-LevelSearch = Callable[[Work, range], None]
+NodeSearch = Callable[[Work, range], None]
 
 
 class _Scratch:
@@ -60,31 +63,35 @@ class CpuWorkspace(Workspace):
     ) -> None:
         super().__init__(backend, table, batch, shape, capacity)
         self.board = team.make_board(scratch.n_threads)
-        self.board[team.ROOM : team.ROOM + len(self.room)] = self.room
-        self.work.bind(board=self.board, **scratch.fields)
+        self.work.bind(board=self.board, room=self.room, steps=list_steps(shape), **scratch.fields)
         self.address = backend.publish(self.work)
-        self.search_level = backend.search_level
+        self.search_nodes = backend.search_nodes
         self.leader = 0
-        self.job = passes.Job()
 
-    def _grow_levels(self, tick: Callable[[], None]) -> Array:
-        board, step = self.board, levels.PLANT
-        while (step := self.run(step, self.leader, tick)) != levels.DONE:
-            tick()
-            if step == levels.SEARCH:
-                self.make_room(self.work.counters, board[team.DEPTH])
-                board[team.ROOM : team.ROOM + len(self.room)] = self.room
-            elif self.search_level:
-                self.search_level(self.work, range(board[team.LEVEL], board[team.LEVEL_END]))
-        return self.work.counters
+    def _grow(self, trees: np.ndarray, tick: Callable[[], None]) -> Sequence[np.ndarray]:
+        work, counters = self.work, self.work.counters
+        self.backend.write(work.trees, trees)
+        counters.fill(0)
+        growth.plant(self.address, self.leader)
+        if self.search_nodes:
+            while nodes := range(counters[FIRST_NODE], counters[STOP_NODE]):
+                self.make_room(counters, counters[DEPTH])
+                growth.search_nodes(self.address, self.leader)
+                self.search_nodes(work, nodes)
+                growth.split_nodes(self.address, self.leader)
+        else:
+            while not self.call(growth.grow, self.leader, tick):
+                tick()
+                self.make_room(counters, counters[DEPTH])
+        return counters, work.nodes, work.totals, work.splits, work.sides
 
-    def run(self, step: int, worker: int, tick: Callable[[], None]) -> int:
-        """`levels.run`. Where one node can take long, another thread runs it, so that this one can cancel."""
+    def call(self, function: Callable[[int, int], Result], worker: int, tick: Callable[[], None]) -> Result:
+        """Where one node can take long, another thread runs the function, so that this one can cancel."""
         if self.shape.most_subsets * self.shape.channels < _LONG_SEARCH:
-            return levels.run(self.address, step, worker)
+            return function(self.address, worker)
         with ThreadPoolExecutor(1) as pool:
             try:
-                running = pool.submit(levels.run, self.address, step, worker)
+                running = pool.submit(function, self.address, worker)
                 while wait([running], timeout=0.05).not_done:
                     tick()
             except BaseException:
@@ -95,38 +102,34 @@ class CpuWorkspace(Workspace):
     def route(self, trees: Trees, descent: Descent) -> None:
         descent.bind(nodes=trees.nodes, splits=trees.splits, sides=trees.sides, roots=trees.roots)
         prepare(descent)
-        n_groups = -(-descent.n_rows // GROUP)
-        for groups in stretches(n_groups, max(_DESCENTS_PER_CALL // descent.n_trees // GROUP, 1)):
-            self._share(descend, descent, descent.n_rows, GROUP, groups)
+        for rows in stretches(descent.n_rows, max(_DESCENTS_PER_CALL // descent.n_trees, GROUP)):
+            self._share(descend, descent, 1, rows, GROUP)
 
     def for_rows(self, rule: RowPass, block: Block, n_lines: int, n_rows: int, scatters: bool) -> None:
-        size = n_rows if scatters else _ROWS_PER_PIECE
-        self._share(rule, block, n_rows, size, range(n_lines * -(-n_rows // size)))
+        self._share(rule, block, n_lines, range(n_rows), n_rows if scatters else _ROWS_PER_PIECE)
 
-    def _share(self, rule: RowPass, block: Block, n_rows: int, size: int, pieces: range) -> None:
-        """Run some pieces of a pass on the threads that are waiting for the next tree."""
-        self.job.words[:] = passes.address_of(rule), block.address, n_rows, size
-        self.board[team.DESCENT] = self.job.address
-        self.board[team.LEVEL], self.board[team.LEVEL_END] = pieces.start, pieces.stop
-        levels.run(self.address, levels.PASS, self.leader)
+    def _share(self, rule: RowPass, block: Block, n_lines: int, rows: range, size: int) -> None:
+        """Run a pass on the threads that are waiting for the next tree."""
+        job = compiled(rule).address, block.address, 0, n_lines, rows.start, rows.stop, size
+        team.share_pass(self.address, self.leader, job)
 
     def help(self, worker: int) -> None:
         while not self.board[team.DISMISSED]:
-            levels.run(self.address, levels.HELP, worker)
+            team.help_for_a_while(self.address, worker)
 
     def close(self) -> None:
         self.board[team.DISMISSED] = True
 
 
 class CpuBackend(Backend):
-    """`search_level(work, nodes)` evaluates and searches a level in Python, for the CUSTOM method."""
+    """`search_nodes(work, nodes)` evaluates and searches a depth in Python, for the CUSTOM method."""
 
     name = "cpu"
     n_lists = 1
 
-    def __init__(self, threads: int, search_level: LevelSearch | None = None) -> None:
+    def __init__(self, threads: int, search_nodes: NodeSearch | None = None) -> None:
         self.threads = threads
-        self.search_level = search_level
+        self.search_nodes = search_nodes
 
     def active(self) -> AbstractContextManager[Any]:
         return nullcontext()
@@ -172,7 +175,7 @@ class CpuBackend(Backend):
         return self._threads_for(shape, 1) * per_thread, *shape.bytes_per_tree(self.n_lists)
 
     def _threads_for(self, shape: Shape, n_trees: int) -> int:
-        if self.search_level:
+        if self.search_nodes:
             return 1
         return min(self.threads, n_trees * shape.n_rows * shape.n_variables // _ENTRIES_PER_THREAD + 1)
 
@@ -224,7 +227,7 @@ class CpuBackend(Backend):
                 lead(workspaces[index], check)
             while busy := [workspace for workspace in led if not workspace.board[team.DISMISSED]]:
                 check()
-                busy[index % len(busy)].run(levels.HELP, index, check)
+                busy[index % len(busy)].call(team.help_for_a_while, index, check)
 
         run_together(worker, n_threads)
         return [results[index] for index in range(len(parts))]
@@ -241,9 +244,22 @@ class CpuBackend(Backend):
         self._share(rule, block, n_lines, n_rows, n_rows if scatters else _STEPS_PER_THREAD)
 
     def _share(self, rule: RowPass, block: Block, n_lines: int, n_rows: int, size: int) -> None:
-        job = passes.Job(function=passes.address_of(rule), block=block.address, n_rows=n_rows, size=size)
-        pieces = range(n_lines * -(-n_rows // size))
-        map_threads(lambda piece: passes.run_pieces(job.address, piece, piece + 1), pieces, self.threads)
+        function, pieces = compiled(rule).ctypes, itertools.product(range(n_lines), stretches(n_rows, size))
+
+        def run(piece: tuple[int, range]) -> None:
+            line, rows = piece
+            function(block.address, line, rows.start, rows.stop)
+
+        map_threads(run, list(pieces), self.threads)
 
     def running_total(self, words: Array, totals: Array) -> None:
-        passes.running_total(words, totals)
+        _running_total(words, totals)
+
+
+@entry
+def _running_total(words: np.ndarray, totals: np.ndarray) -> None:
+    """Several times as fast as NumPy's."""
+    total = 0
+    for index in range(len(words)):
+        total += words[index]
+        totals[index] = total

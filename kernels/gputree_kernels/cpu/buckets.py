@@ -6,7 +6,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..blocks import Array, stack_words
 from ..compiling import host, inline_host
-from ..records import AGREEMENT, LEVEL_AMOUNTS, LEVEL_MASS, LEVEL_COUNT, LEVEL_POSITION, MISSING, SLOT
+from ..records import AGREEMENT, LEVEL_AMOUNTS, LEVEL_COUNT, LEVEL_MASS, LEVEL_POSITION, MISSING, SLOT
 from ..rules.windows import COUNT, Segment, buckets_of
 from ..work import Work
 from .entries import AHEAD_WORDS, find_group, read_group

@@ -1,29 +1,52 @@
 """The best cut of a numeric segment, for a split or a surrogate.
 
-A long *run* of entries is passed over if its sums show that it cannot hold the best cut. The others are
+A long *stretch* of entries is passed over if its sums show that it cannot hold the best cut. The others are
 taken a *group* at a time, an entry to a lane, to bound the gain of every cut. Groups in which some cut
 may be the best are put on a shortlist with the sums before them. Only those cuts get their exact gain,
 and the most promising group goes first, which rules out most of the others.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ..blocks import Array, Record, stack_words
 from ..compiling import host, inline_host
-from ..records import AGREEMENT, MASS, ENTROPY, LEFT_WEIGHT, LEVEL_AMOUNTS, N_SEARCHED, RIGHT_WEIGHT, SQUARES
+from ..records import (
+    AGREEMENT,
+    ENTROPY,
+    LEFT,
+    LEFT_WEIGHT,
+    LEVEL_AMOUNTS,
+    MASS,
+    N_SEARCHED,
+    NOWHERE,
+    RIGHT,
+    RIGHT_WEIGHT,
+    SQUARES,
+)
 from ..rules.arithmetic import from_bits, to_bits
+from ..rules.cuts import (
+    Stretch,
+    Sums,
+    both_sides,
+    least_agreement,
+    low_side_at_start,
+    may_be_a_side,
+    may_win,
+    missing_sums,
+    place_of,
+)
 from ..rules.gains import LOG_ROUNDING, MARGIN, beats, cross_of, entropy_bound, gain_of, single_bound
 from ..rules.level_sets import SETS_PER_LANE, SHARED_SETS
-from ..rules.ranking import least_agreement
 from ..rules.windows import COUNT, Segment, sums_at, sums_of
 from ..work import Work
 from .entries import AHEAD_WORDS, add_entries, add_missing, find_group, read_group
 from .vectors import AHEAD, WIDTH, floats, largest, last, magnitudes, multiples, running, total, where
 
 _SHORTLIST_WORDS = 2**15  # a list that fills these is worked off early
-_NO_RUNS = 2**40  # a length that no run reaches
+_NO_STRETCHES = 2**40  # a length that no stretch reaches
 
 # Columns of a shortlisted group. Its sums are a mass, then the amount of each channel.
 _BOUND, _START, _CUTS, _SUMS = range(4)
@@ -36,14 +59,16 @@ def scratch_words(n_rows: int, channels: int) -> int:
 
 
 @inline_host
-def _passing(segment: Segment, position: int, step: int, n_present: int) -> int:
-    """How many entries, from one end, it takes to reach `minbucket`."""
-    if segment.single and segment.family != AGREEMENT:
-        return segment.minbucket
-    count = n_entries = 0
-    while count < segment.minbucket and n_entries < n_present:
-        count += sums_at(segment, segment.entries[position + step * n_entries])[0] & COUNT
-        n_entries += 1
+def _passing(segment: Segment, side: Sums, position: int, step: int, n_present: int) -> int:
+    """How many entries, from one end, a side must take to be allowed. More than there are, if it never is."""
+    count, mass, n_entries = side.n_rows, side.mass, 0
+    if segment.single and segment.family != AGREEMENT and mass >= segment.least_mass:
+        return max(segment.minbucket - count, 0)  # only the count is short, and each entry adds one
+    while not may_be_a_side(segment, count, mass):
+        if n_entries == n_present:
+            return n_present + 1
+        own_count, own_mass, _ = sums_at(segment, segment.entries[position + step * n_entries])
+        count, mass, n_entries = count + (own_count & COUNT), mass + own_mass, n_entries + 1
     return n_entries
 
 
@@ -57,8 +82,8 @@ def _masses_before(segment: Segment, masses: Any, before: int) -> tuple[Any, int
 
 
 @inline_host
-def _sum_run(segment: Segment, found: Array, length: int) -> tuple[int, int, int]:
-    """The sums of a run's positive amounts, of its negative ones, and of its masses."""
+def _sum_stretch(segment: Segment, found: Array, length: int) -> tuple[int, int, int]:
+    """The sums of a stretch's positive amounts, of its negative ones, and of its masses."""
     rise = net = 0
     for index in range(length):
         rise, net = rise + max(found[index], 0), net + found[index]
@@ -66,30 +91,6 @@ def _sum_run(segment: Segment, found: Array, length: int) -> tuple[int, int, int
     for index in range(0 if segment.unit or segment.family == AGREEMENT else length):
         span += found[AHEAD + index]
     return rise, net - rise, span
-
-
-@inline_host
-def _may_win(
-    segment: Segment, low: int, span: int, amount: int, rise: int, fall: int, totals: Array, bar: float
-) -> bool:
-    """Whether a run can hold a cut that reaches the bar.
-
-    The sums before each of its cuts lie in a box, and gains are convex, so the corners tell. A class's
-    amount is part of the mass, which shears the box.
-    """
-    if segment.family == AGREEMENT:
-        return (
-            totals[0] + max(2 * (amount + rise) - totals[1], totals[1] - 2 * (amount + fall))
-            > 2 * bar * MARGIN
-        )
-    shear, may_win = rise if segment.class_mask else 0, False
-    for corner in range(4):
-        own_amount = amount + (rise if corner & 1 else fall)
-        own_low = low + shear * (corner & 1) + (span - shear) * (corner >> 1)
-        sides = float(own_amount), float(totals[1] - own_amount), float(own_low), float(totals[0] - own_low)
-        dividend, divisor = single_bound(segment.family, *sides)
-        may_win |= not dividend < bar * MARGIN * divisor
-    return may_win
 
 
 @inline_host
@@ -120,14 +121,16 @@ def _shortlist_single(
     """Go on from `start` and its `sums` until the end or a full list. Return how far, and the list's size."""
     all_sums, low, amount, size = (totals[0], totals[1]), sums[0], sums[1], 0
     first, ahead = start, stack_words(AHEAD_WORDS)
-    # A box around a run is tight enough only if the run is a small part of the segment.
-    run = AHEAD if segment.size > 16 * AHEAD else AHEAD // 4 if segment.size > 2 * AHEAD else _NO_RUNS
+    # A box around a stretch is tight enough only if that is a small part of the segment.
+    length = AHEAD if segment.size > 16 * AHEAD else AHEAD // 4 if segment.size > 2 * AHEAD else _NO_STRETCHES
     while start < stop and size < _SHORTLIST_WORDS:
         found = find_group(segment, first, start, stop, ahead)
-        if (start - first) & (run - 1) == 0 and stop - start >= run:
-            rise, fall, span = _sum_run(segment, found, run)
-            if not _may_win(segment, low, span, amount, rise, fall, totals, bar):
-                start, low, amount = start + run, low + span, amount + rise + fall
+        if (start - first) & (length - 1) == 0 and stop - start >= length:
+            rise, fall, span = _sum_stretch(segment, found, length)
+            if not may_win(
+                segment, Stretch(low, amount, span, rise, fall), Sums(0, totals[0], totals[1]), bar
+            ):
+                start, low, amount = start + length, low + span, amount + rise + fall
                 continue
         cuts, masses, amounts = read_group(segment, start, stop, found)
         (lows, next_low), through = _masses_before(segment, masses, low), running(amounts) + amount
@@ -196,7 +199,7 @@ def _enter(family: int, bounds: Any, cuts: int, start: int, bar: float, group: A
 
 @host
 def _work_off(
-    segment: Segment, shortlist: Array, size: int, totals: Array, bar: float, best: Record
+    segment: Segment, shortlist: Array, size: int, totals: Array, bar: float, best: Record, missing_low: int
 ) -> float:
     """Find the exact gains of the cuts that still may win. Return the bar: the gain that a cut must reach."""
     width, promising = _SUMS + 1 + segment.channels, 0
@@ -215,37 +218,64 @@ def _work_off(
             gain, side = gain_of(
                 segment.family, segment.channels, sums[1:], totals[1:], sums[0], totals[0], bar
             )
-            if gain >= bar * MARGIN and beats(gain, position, best.gain, best.position):
+            best_place = place_of(best.position + 0, best.missing_side == best.low_side)
+            if gain >= bar * MARGIN and beats(gain, place_of(position, missing_low), best.gain, best_place):
                 best.gain, best.position, best.low_side = gain, position, side
+                best.missing_side = side if missing_low else -side
                 bar = max(bar, gain)
     return bar
 
 
-@host
-def search_numeric(work: Work, node: int, segment: Segment, bar: float, best: Record, scratch: Array) -> None:
-    width, node_sums = 1 + segment.channels, sums_of(work, node)
-    totals, sums, shortlist = scratch, scratch[width:], scratch[2 * width :]
-    for column in range(2 * width):
-        scratch[column] = 0
+@inline_host
+def _total_present(work: Work, node: int, segment: Segment, best: Record, totals: Array) -> int:
+    """Sum the rows that have the variable, as the node's sums less the others'. Return their entries."""
+    node_sums = sums_of(work, node)
+    for column in range(1 + segment.channels):
+        totals[column] = 0
     n_present, n_missing = add_missing(segment, totals)
-    start = _passing(segment, 0, 1, n_present)
-    stop = n_present + 1 - _passing(segment, n_present - 1, -1, n_present)  # past the last cut
-    if start >= stop or n_present == 0:
-        return
-    best.count = node_sums[N_SEARCHED] - n_missing
     if segment.family == AGREEMENT:
         left, right = node_sums[LEFT_WEIGHT], node_sums[RIGHT_WEIGHT]
         totals[0], totals[1] = left + right - totals[0], left - right - totals[1]
-        bar = least_agreement(totals[0], totals[1])
     else:
-        for column in range(width):
+        for column in range(1 + segment.channels):
             totals[column] = node_sums[MASS + column] - totals[column]
+    best.count = node_sums[N_SEARCHED] - n_missing
     best.total_mass, best.total_amount = totals[0], totals[1]
-    add_entries(segment, 0, start, sums)
-    while start < stop:
-        if segment.channels == 1:
-            start, size = _shortlist_single(segment, start, stop, totals, sums, bar, shortlist)
-        else:
-            start, size = _shortlist_classes(segment, start, stop, totals, sums, bar, shortlist)
-        if size:
-            bar = _work_off(segment, shortlist, size, totals, bar, best)
+    return n_present
+
+
+def cut_search(make_shortlist: Callable[..., tuple[int, int]]) -> Callable[..., None]:
+    """The search of a numeric segment, around one of the two ways to make a shortlist."""
+
+    def search(work: Work, node: int, segment: Segment, bar: float, best: Record, scratch: Array) -> None:
+        width = 1 + segment.channels
+        totals, sums, shortlist = scratch, scratch[width:], scratch[2 * width :]
+        best.gain, best.position, best.low_side, best.missing_side, best.exact = 0.0, 0, LEFT, RIGHT, True
+        n_present = _total_present(work, node, segment, best, totals)
+        present = Sums(best.count, totals[0], totals[1])
+        missing = missing_sums(work, node, segment, present)
+        _, totals[0], totals[1] = both_sides(segment, present, missing)
+        if segment.family == AGREEMENT:
+            bar = least_agreement(totals[0], totals[1])
+        for missing_low in range(2 if missing.n_rows else 1):
+            low = low_side_at_start(segment, missing, missing_low)
+            high = low_side_at_start(segment, missing, 1 - missing_low)
+            start = _passing(segment, low, 0, 1, n_present)
+            stop = n_present + 1 - max(_passing(segment, high, n_present - 1, -1, n_present), 1)
+            if start >= stop:
+                continue
+            for column in range(width):
+                sums[column] = 0
+            sums[0], sums[1] = low.mass, low.amount
+            add_entries(segment, 0, start, sums)
+            while start < stop:
+                start, size = make_shortlist(segment, start, stop, totals, sums, bar, shortlist)
+                if size:
+                    bar = _work_off(segment, shortlist, size, totals, bar, best, missing_low)
+        if not missing.n_rows:
+            best.missing_side = NOWHERE
+
+    return inline_host(search)
+
+
+search_single, search_classes = cut_search(_shortlist_single), cut_search(_shortlist_classes)

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..blocks import Array
 from ..compiling import host, inline_host
-from ..records import AGREEMENT, MASS, MISSING, SLOT
+from ..records import AGREEMENT, GRADIENT, MASS, MISSING, SLOT
 from ..rules.windows import Segment, segment_of, sums_at, sums_of
 from ..work import Work
 from .vectors import AHEAD, WIDTH, gather, gather_pairs, load, load_first, prefetch, read_next, store
@@ -46,11 +46,9 @@ def add_missing(segment: Segment, sums: Array) -> tuple[int, int]:
 @host
 def total_window(work: Work, node: int) -> None:
     """Leave the sums of all of an open node's rows where its own sums were, from MASS on."""
-    segment, start, sums = (
-        segment_of(work, node, 0, False),
-        work.fronts[node].start,
-        sums_of(work, node)[MASS:],
-    )
+    if work.method == GRADIENT:  # whose own sums are those already
+        return
+    segment, start, sums = segment_of(work, node, 0, 0), work.fronts[node].start, sums_of(work, node)[MASS:]
     for column in range(1 + segment.channels):
         sums[column] = 0
     mass = amount = 0

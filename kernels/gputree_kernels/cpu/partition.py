@@ -17,10 +17,6 @@ def partition(work: Work, node: int, variable: int, spare: Array) -> None:
         entries_of(work, work.nodes[node].left + 0, variable),
         front.start + sums_of(work, node)[LEFT_SIZE],
     )
-    if work.nodes[node].depth < 0 and middle == size:  # a root with every row, each in its old slot
-        for position in range(size):
-            left[position] = source[position]
-        return
     has_flags = work.n_values[variable] < work.n_rows
     upcoming = source[read_next(size, work.n_rows) :]
     ahead, spare = spare, spare[AHEAD:]

@@ -1,28 +1,36 @@
 """Finding the candidate of one node and variable on the CPU."""
 
-from ..blocks import Array
-from ..compiling import host
+from ..rules.cuts import bar_for, report_gain
 from ..rules.factors import divide_levels
-from ..rules.windows import segment_of, tree_of
-from ..work import Work
+from ..rules.subsets import Piece
+from ..rules.windows import segment_of
+from ..work import open_work
 from .buckets import fill_buckets
-from .cuts import search_numeric
+from .cuts import search_classes, search_single
 
 
-@host
-def search(work: Work, node: int, variable: int, for_surrogate: bool, scratch: Array) -> None:
-    """Set the candidate of one node and variable."""
-    front, tree = work.fronts[node], tree_of(work, node)
+def search_single_cuts(address: int, node: int, variable: int, for_surrogate: int, worker: int) -> None:
+    work = open_work(address)
+    best, scratch = work.candidates[work.fronts[node].candidates + variable], worker * work.scratch_width
     segment = segment_of(work, node, variable, for_surrogate)
-    best, cost = work.candidates[front.candidates + variable], work.numbers[tree.costs + variable]
-    bar = max(front.floor, front.leader * cost)
-    if work.variables[variable].n_levels:
-        n_levels = fill_buckets(work, node, variable, segment)
-        divide_levels(work, node, variable, segment, n_levels, bar, scratch)
-    else:
-        best.gain, best.position, best.exact = 0.0, 0, True
-        search_numeric(work, node, segment, bar, best, scratch)
-    # With no competitors to report, a variable matters only if it leads. Threads may overwrite each
-    # other's leader, which is harmless: every value written is a gain that some variable has.
-    if tree.maxcompete == 0 and not for_surrogate and best.gain > max(front.floor, front.leader * cost):
-        front.leader = best.gain / cost
+    search_single(work, node, segment, bar_for(work, node, variable), best, work.scratch[scratch:])
+    if not for_surrogate:
+        report_gain(work, node, variable, best.gain)
+
+
+def search_class_cuts(address: int, node: int, variable: int, _for_surrogate: int, worker: int) -> None:
+    work = open_work(address)
+    best, scratch = work.candidates[work.fronts[node].candidates + variable], worker * work.scratch_width
+    segment = segment_of(work, node, variable, 0)
+    search_classes(work, node, segment, bar_for(work, node, variable), best, work.scratch[scratch:])
+    report_gain(work, node, variable, best.gain)
+
+
+def search_levels(address: int, node: int, variable: int, for_surrogate: int, worker: int) -> None:
+    work = open_work(address)
+    best, scratch = work.candidates[work.fronts[node].candidates + variable], worker * work.scratch_width
+    segment, bar = segment_of(work, node, variable, for_surrogate), bar_for(work, node, variable)
+    best.position = fill_buckets(work, node, variable, segment)
+    divide_levels(work, node, variable, segment, bar, work.scratch[scratch:], Piece(0, 1))
+    if not for_surrogate:
+        report_gain(work, node, variable, best.gain)

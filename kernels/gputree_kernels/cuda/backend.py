@@ -14,7 +14,7 @@ from ..rules.descent import Descent
 from ..threads import stretches
 from ..workspace import Shape, Workspace
 from . import passes
-from .levels import CudaWorkspace, scratch_shape, words_per_tile
+from .growth import CudaWorkspace, bytes_for_tiles
 from .warp import WARP, select_device
 
 # CuPy's result, its copy of the keys and their segment numbers, and the merge sort's copy of all three.
@@ -29,7 +29,8 @@ _DESCENTS_PER_LAUNCH = 2**25
 class CudaBackend(Backend):
     n_lists = 2
     tile_size = 1024
-    warps_per_block = 4
+    small_size = 256
+    most_threads = 128  # in a block
     least_blocks = 128  # numba-cuda warns the user about a smaller grid
 
     def __init__(self, index: int, threads: int) -> None:
@@ -82,12 +83,11 @@ class CudaBackend(Backend):
             block.published = words, cupy.asarray(block.words)
         return block.published[1].data.ptr
 
-    def whole_grid(self, n_warps: int) -> int:
-        """The warps that a launch for so many really has."""
-        return max(-(-n_warps // self.warps_per_block), self.least_blocks) * self.warps_per_block
-
-    def launch(self, kernel: Any, n_warps: int, *arguments: Any) -> None:
-        kernel[self.whole_grid(int(n_warps)) // self.warps_per_block, self.warps_per_block * WARP](*arguments)
+    def launch(self, kernel: Any, n_workers: int, *arguments: Any, lanes: int = WARP) -> None:
+        """A worker is a warp, or with one lane a thread. Few workers are spread over small blocks."""
+        warps_per_block = max(min(int(n_workers) * lanes // self.least_blocks, self.most_threads) // WARP, 1)
+        per_block = warps_per_block * WARP // lanes
+        kernel[max(-(-int(n_workers) // per_block), self.least_blocks), (lanes, per_block)](*arguments)
 
     def running_total(self, words: Array, totals: Array) -> None:
         cupy.cumsum(words, out=totals)
@@ -116,12 +116,10 @@ class CudaBackend(Backend):
         self.launch(kernel, n_lines * -(-n_rows // self.tile_size), *arguments, self.tile_size)
 
     def needs(self, shape: Shape) -> tuple[int, int, int]:
-        n_warps, width = scratch_shape(self, shape)
+        scratch, least_tiles, most_tiles = bytes_for_tiles(shape, self.tile_size)
         sorting = _SORT_BYTES_PER_VALUE * shape.n_rows * _columns_per_sort(shape.n_variables, shape.n_rows)
         least, most = shape.bytes_per_tree(self.n_lists)
-        per_tile, n_tiles = 8 + 8 * sum(words_per_tile(shape).values()), shape.n_rows // self.tile_size + 2
-        most += 2 * per_tile * (n_tiles + 3 * shape.most_nodes()[0])
-        return max(8 * n_warps * width, sorting), least + per_tile * n_tiles, most
+        return max(scratch, sorting), least + least_tiles, most + most_tiles
 
     @contextmanager
     def workspace(self, table: Table, batch: Batch, shape: Shape) -> Iterator[Workspace]:

@@ -83,5 +83,4 @@ def kernel_for(rule: Callable[[int, int, int, int], None]) -> Any:
         if line < n_lines:
             rule(address, line, start, stop)
 
-    for_rows.__name__ = for_rows.__qualname__ = f"{rule.__name__}_pass"
-    return kernel(for_rows)
+    return kernel(for_rows, f"_{rule.__name__}", rule)

@@ -1,289 +1,275 @@
-"""Kernels that find the best split, or surrogate, of every segment of a level.
+"""Kernels that find the best split, or surrogate, of every segment of a depth.
 
-A warp takes one tile of one variable. `sum_tiles` adds up each tile. After the running total,
-`search_tiles` scans each tile from the sums before it, and keeps only its best cut, or for a factor
-fills the buckets. `choose_from_tiles` then takes each segment's best, and ranks each node's.
+For large nodes, `sum_tiles` adds up each tile. The cuts between tiles are real candidates, so they set a
+bar, and `search_tiles` scans only those tiles whose sums allow a cut that reaches it. `choose_from_tiles`
+takes each segment's best, and ranks each node's. For small nodes, `search_small` does all in one thread.
+
+The kernels that scan cuts are compiled for each *kind* of gain, which keeps their loops short.
 """
 
-from ..blocks import Array
-from ..records import (
-    AGREEMENT,
-    ARRIVALS,
-    LEFT,
-    LEVEL_AMOUNTS,
-    LEVEL_MASS,
-    LEVEL_COUNT,
-    LEVEL_POSITION,
-    MISSING,
-    RIGHT,
-    SAME,
-)
-from ..rules.arithmetic import best_of_lanes, from_bits, to_bits
-from ..rules.factors import divide_levels
-from ..rules.gains import MARGIN, add_channel, beats, single_gain, sum_channels
-from ..rules.lanes import add, lane, lane_bits, lane_max, lane_rank, lane_scan, lane_sum, n_lanes, sync_lanes
-from ..rules.ranking import choose_splits, choose_surrogates, least_agreement
-from ..rules.windows import COUNT, Segment, buckets_of, segment_of, sums_at, sums_of
-from ..work import Work, open_work
-from .tiles import column_start, find_tile, sum_over, tiles_in
-from .warp import arrives_last, device, kernel, n_warps, warp_index
+from functools import cache
+from typing import Any, NamedTuple
 
-# Columns of `tile_sums`. The amounts of the channels follow.
-_VALUES, _COUNTS, _MASSES, AMOUNTS = range(4)
+import numpy as np
+
+from ..blocks import Array
+from ..inputs import Batch
+from ..records import AGREEMENT, ARRIVALS, ENTROPY, GRADIENT, MISSING, SAME, SQUARES
+from ..rules.arithmetic import best_of_lanes, from_bits, to_bits
+from ..rules.cuts import bar_for, both_sides, is_allowed, missing_sums, report_gain, score_of
+from ..rules.factors import divide_levels
+from ..rules.gains import beats, gain_of, single_gain
+from ..rules.lanes import lane, lane_max, n_lanes, sync_lanes
+from ..rules.nodes import is_divided, is_open
+from ..rules.ranking import choose_splits, choose_surrogates
+from ..rules.subsets import Piece
+from ..rules.variables import draw_until, is_drawn, needs_more_variables, variable_in_turn
+from ..rules.windows import Segment, segment_as, segment_of, sums_of, tree_of
+from ..work import Work, open_work
+from .partition import take_segment
+from .scans import fill_buckets, search_cuts, sum_entries, sums_in, write_candidate
+from .tiles import (
+    AMOUNTS,
+    BAR,
+    BEST_CUT,
+    BEST_GAIN,
+    VALUES,
+    any_listed_node,
+    find_segment_tile,
+    is_small,
+    listed_node,
+    row_before,
+    rows_of_segment,
+    tiles_in,
+    total_if_last,
+)
+from .warp import WARP, arrives_last, device, expect_lanes, kernel, warp_index
+
+KINDS = ONE_SQUARE, ONE_ENTROPY, CLASS_SQUARES, CLASS_ENTROPY, GRADIENTS, SURROGATES = range(6)
+
+
+def kinds_of(batch: Batch) -> list[int]:
+    """`_kind_of`, for all the trees of a batch."""
+    if batch.method == GRADIENT:
+        return [GRADIENTS]
+    trees = batch.trees
+    return np.unique(2 * (trees["channels"] > 1) + (trees["family"] != SQUARES)).tolist()
 
 
 @device
-def _is_searched(work: Work, node: int, for_surrogate: int) -> bool:
+def _kind_of(work: Work, node: int) -> int:
+    tree = tree_of(work, node)
+    if work.method == GRADIENT:
+        return GRADIENTS
+    return 2 * (tree.channels > 1) + (tree.family != SQUARES)
+
+
+@device
+def _segment_of_kind(work: Work, node: int, variable: int, kind: int) -> Segment:
+    tree = tree_of(work, node)
+    family = tree.family if kind == ONE_ENTROPY else ENTROPY if kind == CLASS_ENTROPY else SQUARES
+    family = AGREEMENT if kind == SURROGATES else family
+    channels = max(tree.channels, 2) if kind in (CLASS_SQUARES, CLASS_ENTROPY) else 1
+    return segment_as(work, node, variable, family, channels, kind == GRADIENTS)
+
+
+@device
+def _is_waiting(work: Work, node: int, for_surrogate: bool) -> bool:
+    """Whether a node wants a search now."""
     if node < 0:
         return False
-    return work.fronts[node].needs_surrogates > 0 if for_surrogate else work.fronts[node].candidates >= 0
+    if for_surrogate:
+        return work.fronts[node].needs_surrogates > 0
+    return is_open(work, node) and not is_divided(work, node)
 
 
 @device
-def _is_primary(work: Work, node: int, variable: int, for_surrogate: int) -> bool:
-    return for_surrogate != 0 and work.splits[work.nodes[node].first_split].variable == variable
+def _is_searched(work: Work, node: int, variable: int, for_surrogate: bool) -> bool:
+    if not _is_waiting(work, node, for_surrogate):
+        return False
+    if for_surrogate:
+        return work.splits[work.nodes[node].first_split].variable != variable
+    return is_drawn(work, node, variable)
 
 
 @device
-def _read(segment: Segment, position: int, stop: int) -> tuple[bool, int, int, int]:
-    """Whether an entry starts a new value, and its sums. A missing or absent one adds nothing."""
-    entry = segment.entries[position] if position < stop else MISSING
-    if entry & MISSING:
-        return False, 0, 0, 0
-    count, mass, amount = sums_at(segment, entry)
-    return not entry & SAME, count, mass, amount
-
-
-@kernel
-def sum_tiles(address: int, depth: int, for_surrogate: int) -> None:
-    work = open_work(address)
-    tile, variable = divmod(warp_index(), work.n_variables)
-    node, start, stop = find_tile(work, depth, tile)
-    if not _is_searched(work, node, for_surrogate) or _is_primary(work, node, variable, for_surrogate):
-        return
-    segment = segment_of(work, node, variable, for_surrogate != 0)
-    sums = work.tile_sums[column_start(work, depth, 0, variable) + tile :]
-    stride = column_start(work, depth, 1, 0) - 1
-    for channel in range(lane(), segment.channels, n_lanes()):
-        sums[(AMOUNTS + channel) * stride] = 0
-    sync_lanes()
-    values = counts = masses = amounts = 0
-    for position in range(start + lane(), stop, n_lanes()):
-        is_new, count, mass, amount = _read(segment, position, stop)
-        values, counts, masses, amounts = values + is_new, counts + count, masses + mass, amounts + amount
-        if segment.channels > 1 and mass:
-            add(sums, (AMOUNTS + amount) * stride, mass)
-    values, counts, masses, amounts = lane_sum(values), lane_sum(counts), lane_sum(masses), lane_sum(amounts)
-    if lane() == 0:
-        sums[_VALUES * stride], sums[_COUNTS * stride], sums[_MASSES * stride] = values, counts, masses
-        if segment.channels == 1:
-            sums[AMOUNTS * stride] = amounts
+def _is_searched_as(work: Work, node: int, variable: int, kind: int) -> bool:
+    is_searched = _is_searched(work, node, variable, kind == SURROGATES)
+    return is_searched and (kind == SURROGATES or _kind_of(work, node) == kind)
 
 
 @device
-def _sums_until(work: Work, node: int, variable: int, column: int, tile: int) -> int:
-    """The sum of a column over the segment's tiles before one; with the tile -1, over all of them."""
-    first = work.fronts[node].first_tile
-    stop = tile if tile >= 0 else first + tiles_in(work, node)
-    return sum_over(work, column_start(work, work.nodes[node].depth + 0, column, variable), first, stop)
-
-
-@device
-def _scan(value: int, unit: int) -> tuple[int, int]:
-    """`lane_scan`. A `unit` other than 0 says that each value is that or 0, so a ballot will do."""
-    if unit:
-        before, total = lane_rank(value != 0)
-        return before * unit, total * unit
-    return lane_scan(value)
-
-
-@device
-def _start_carries(work: Work, node: int, variable: int, tile: int, channels: int) -> tuple[Array, int]:
-    """The tile's own amounts have served, so their words, a stride apart, now carry the running ones."""
-    depth = work.nodes[node].depth + 0
-    carries, stride = (
-        work.tile_sums[column_start(work, depth, AMOUNTS, variable) + tile :],
-        column_start(work, depth, 1, 0) - 1,
-    )
-    for channel in range(lane(), channels, n_lanes()):
-        carries[channel * stride] = _sums_until(work, node, variable, AMOUNTS + channel, tile)
-    return carries, stride
-
-
-@device
-def _scan_channel(carry: Array, value: int, unit: int) -> int:
-    """The amount before each lane's entry. `carry[0]` holds that before the warp's, and moves on."""
-    before, total = _scan(value, unit)
-    sync_lanes()
-    carried = carry[0]
-    sync_lanes()
-    if lane() == 0:
-        carry[0] = carried + total
-    return carried + before
-
-
-@device
-def _fill_buckets(
-    work: Work, node: int, variable: int, segment: Segment, tile: int, start: int, stop: int
-) -> None:
-    """Where a level starts in the tile, write the sums before it."""
-    buckets, n_values = buckets_of(work, node, variable), _sums_until(work, node, variable, _VALUES, tile)
-    counts, masses = (
-        _sums_until(work, node, variable, _COUNTS, tile),
-        _sums_until(work, node, variable, _MASSES, tile),
-    )
-    if _sums_until(work, node, variable, _VALUES, tile + 1) == n_values:
-        return
-    carries, stride = _start_carries(work, node, variable, tile, segment.channels)
-    for first in range(start, stop, n_lanes()):
-        is_new, count, mass, amount = _read(segment, first + lane(), stop)
-        (values_before, new_values), (count_before, new_counts) = lane_rank(is_new), lane_scan(count)
-        mass_before, new_masses = lane_scan(mass)
-        bucket = buckets[(n_values + values_before) * work.bucket_width :]
-        if is_new:
-            bucket[LEVEL_POSITION] = first + lane()
-            bucket[LEVEL_COUNT], bucket[LEVEL_MASS] = counts + count_before, masses + mass_before
-        for channel in range(segment.channels):
-            own = amount if segment.channels == 1 else mass * (amount == channel)
-            below = _scan_channel(carries[channel * stride :], own, 0)
-            if is_new:
-                bucket[LEVEL_AMOUNTS + channel] = below
-        n_values, counts, masses = n_values + new_values, counts + new_counts, masses + new_masses
-
-
-@device
-def _search_cuts(
-    work: Work, node: int, variable: int, segment: Segment, tile: int, start: int, stop: int, by_class: bool
-) -> tuple[float, int]:
-    """Each lane's best cut: its gain, and twice its position plus 1 if the low side goes left."""
-    counts, masses = (
-        _sums_until(work, node, variable, _COUNTS, tile) & COUNT,
-        _sums_until(work, node, variable, _MASSES, tile),
-    )
-    amounts, total = (
-        _sums_until(work, node, variable, AMOUNTS, tile),
-        _sums_until(work, node, variable, AMOUNTS, -1),
-    )
-    all_masses = _sums_until(work, node, variable, _MASSES, -1)
-    most_count = (_sums_until(work, node, variable, _COUNTS, -1) & COUNT) - segment.minbucket
-    near_an_end = (
-        counts < segment.minbucket
-        or _sums_until(work, node, variable, _COUNTS, tile + 1) & COUNT > most_count
-    )
-    bar = least_agreement(all_masses, total) if segment.family == AGREEMENT else work.fronts[node].floor
-    carries, stride = _start_carries(work, node, variable, tile, segment.channels if by_class else 0)
-    best, best_place = 0.0, 0
-    for first in range(start, stop, n_lanes()):
-        is_cut, count, mass, amount = _read(segment, first + lane(), stop)
-        if near_an_end:
-            count_before, new_counts = _scan(count & COUNT, 1 if segment.single else 0)
-            is_cut, counts = (
-                is_cut and segment.minbucket <= counts + count_before <= most_count,
-                counts + new_counts,
-            )
-        low = masses + lane() * segment.unit  # gaps come last, so no cut has one before it
-        if segment.unit or segment.family == AGREEMENT:
-            masses += n_lanes() * segment.unit
-        else:
-            mass_before, new_masses = lane_scan(mass)
-            low, masses = masses + mass_before, masses + new_masses
-        gain, side = 0.0, RIGHT
-        if by_class:
-            is_cut, lean = is_cut and 0 < low < all_masses, 0.0
-            for channel in range(segment.channels):
-                below = _scan_channel(carries[channel * stride :], mass * (amount == channel), segment.unit)
-                if is_cut:
-                    whole = _sums_until(work, node, variable, AMOUNTS + channel, -1)
-                    gain, lean = add_channel(
-                        segment.family, channel, below, whole, low, all_masses, gain, lean
-                    )
-            if is_cut:
-                gain, side = sum_channels(segment.family, gain, lean, low, all_masses)
-        else:
-            amount_before, new_amounts = lane_scan(amount)
-            if is_cut:
-                gain, side = single_gain(segment.family, amounts + amount_before, total, low, all_masses, bar)
-            amounts += new_amounts
-        if lane_bits(gain >= bar * MARGIN):
-            place = 2 * (first + lane()) + (side == LEFT)
-            if gain >= bar * MARGIN and beats(gain, place, best, best_place):
-                best, best_place = gain, place
-            bar = max(bar, from_bits(lane_max(to_bits(best))))  # which spares all lanes the exact gains
-    return best, best_place
-
-
-@kernel
-def search_tiles(address: int, depth: int, for_surrogate: int) -> None:
-    work = open_work(address)
-    tile, variable = divmod(warp_index(), work.n_variables)
-    node, start, stop = find_tile(work, depth, tile)
-    if not _is_searched(work, node, for_surrogate) or _is_primary(work, node, variable, for_surrogate):
-        return
-    segment = segment_of(work, node, variable, for_surrogate != 0)
-    if work.variables[variable].n_levels:
-        _fill_buckets(work, node, variable, segment, tile, start, stop)
-        return
-    # Each call is compiled for its own constant, which keeps the common loop short.
-    if _sums_until(work, node, variable, _VALUES, tile + 1) == _sums_until(
-        work, node, variable, _VALUES, tile
-    ):
-        best, best_place = 0.0, 0
-    elif segment.channels > 1:
-        best, best_place = _search_cuts(work, node, variable, segment, tile, start, stop, True)
-    else:
-        best, best_place = _search_cuts(work, node, variable, segment, tile, start, stop, False)
-    best, best_place = best_of_lanes(best, best_place)
-    if lane() == 0:
-        result = work.tile_best[2 * (column_start(work, depth, 0, variable) - 1 + tile) :]
-        result[0], result[1] = to_bits(best), best_place
-
-
-@device
-def _choose_cut(work: Work, node: int, variable: int) -> None:
-    front, best, best_place = work.fronts[node], 0.0, 0
-    results = work.tile_best[
-        2 * (column_start(work, work.nodes[node].depth + 0, 0, variable) - 1 + front.first_tile) :
-    ]
-    for tile in range(lane(), tiles_in(work, node), n_lanes()):
-        if beats(from_bits(results[2 * tile]), results[2 * tile + 1], best, best_place):
-            best, best_place = from_bits(results[2 * tile]), results[2 * tile + 1]
-    best, best_place = best_of_lanes(best, best_place)
-    if lane() == 0:
-        candidate = work.candidates[front.candidates + variable]
-        candidate.gain, candidate.position, candidate.exact = best, best_place >> 1, True
-        candidate.low_side = LEFT if best_place & 1 else RIGHT
-        candidate.count = _sums_until(work, node, variable, _COUNTS, -1) & COUNT
-        candidate.total_mass = _sums_until(work, node, variable, _MASSES, -1)
-        candidate.total_amount = _sums_until(work, node, variable, AMOUNTS, -1)
-
-
-@device
-def _choose_levels(work: Work, node: int, variable: int, for_surrogate: int) -> None:
-    segment = segment_of(work, node, variable, for_surrogate != 0)
-    n_values = _sums_until(work, node, variable, _VALUES, -1)
-    totals = buckets_of(work, node, variable)[n_values * work.bucket_width + LEVEL_COUNT - _COUNTS :]
-    for column in range(_COUNTS + lane(), AMOUNTS + segment.channels, n_lanes()):
-        totals[column] = _sums_until(work, node, variable, column, -1)
-    sync_lanes()
-    scratch = work.scratch[warp_index() * work.scratch_width :]
-    divide_levels(work, node, variable, segment, n_values, work.fronts[node].floor, scratch)
-
-
-@kernel
-def choose_from_tiles(address: int, first_node: int, stop_node: int, for_surrogate: int) -> None:
-    """Each warp takes every so many segments, as it needs scratch of its own."""
-    work = open_work(address)
-    for item in range(first_node * work.n_variables + warp_index(), stop_node * work.n_variables, n_warps()):
-        node, variable = divmod(item, work.n_variables)
-        if not _is_searched(work, node, for_surrogate):
+def _best_between_tiles(work: Work, node: int, segment: Segment, rows: Array) -> float:
+    """The best gain of the cuts at the edges of tiles, with missing values high if they take part."""
+    n_tiles, best = tiles_in(work, node), 0.0
+    totals = row_before(work, rows, n_tiles)
+    whole = both_sides(segment, sums_in(totals), missing_sums(work, node, segment, sums_in(totals)))
+    for number in range(1 + lane(), n_tiles, n_lanes()):
+        before = row_before(work, rows, number)
+        count, mass, amount = sums_in(before)
+        mass += segment.padding
+        if segment.entries[number * work.tile_size] & (SAME | MISSING):
             continue
-        if not _is_primary(work, node, variable, for_surrogate):
-            if work.variables[variable].n_levels:
-                _choose_levels(work, node, variable, for_surrogate)
-            else:
-                _choose_cut(work, node, variable)
-        if arrives_last(sums_of(work, node), ARRIVALS, work.n_variables):
-            if for_surrogate:
-                choose_surrogates(work, node)
-            else:
-                choose_splits(work, node)
+        if not is_allowed(segment, count, mass, whole):
+            continue
+        if segment.channels == 1:
+            gain, _ = single_gain(segment.family, amount, whole.amount, mass, whole.mass, best)
+        else:
+            gain, _ = gain_of(
+                segment.family, segment.channels, before[AMOUNTS:], totals[AMOUNTS:], mass, whole.mass, best
+            )
+        best = max(best, gain)
+    return from_bits(lane_max(to_bits(best)))
+
+
+class Kernels(NamedTuple):
+    sum_tiles: Any
+    search_tiles: Any
+    search_small: Any
+
+
+@cache
+def kernels_for(kind: int) -> Kernels:
+    def sum_tiles(address: int, depth: int) -> None:
+        work = open_work(address)
+        tile, variable = find_segment_tile(work, depth)
+        node = tile.node
+        if not _is_searched_as(work, node, variable, kind):
+            return
+        segment, rows = _segment_of_kind(work, node, variable, kind), rows_of_segment(work, node, variable)
+        sum_entries(segment, tile.start, tile.stop, rows[tile.number * work.tile_width :])
+        if total_if_last(work, node, rows, VALUES, AMOUNTS + segment.channels):
+            has_edges = tile.stop - tile.start < segment.size and work.variables[variable].n_levels == 0
+            bar = _best_between_tiles(work, node, segment, rows) if has_edges else 0.0
+            if lane() == 0:
+                rows[BAR] = to_bits(bar)
+                if has_edges and kind != SURROGATES:
+                    report_gain(work, node, variable, bar)
+
+    def search_tiles(address: int, depth: int) -> None:
+        work = open_work(address)
+        tile, variable = find_segment_tile(work, depth)
+        node = tile.node
+        if not _is_searched_as(work, node, variable, kind) or work.variables[variable].n_levels:
+            return
+        segment, rows = _segment_of_kind(work, node, variable, kind), rows_of_segment(work, node, variable)
+        row = rows[tile.number * work.tile_width :]
+        sums = row_before(work, rows, tile.number), row, row_before(work, rows, tiles_in(work, node))
+        gain, cut = search_cuts(
+            work, node, variable, segment, tile.start, tile.stop, sums, from_bits(rows[BAR])
+        )
+        if lane() == 0:
+            row[BEST_GAIN], row[BEST_CUT] = to_bits(gain), cut
+
+    def search_small(address: int, depth: int, partitions: int) -> None:
+        work, index = open_work(address), warp_index()
+        node, variable = listed_node(work, depth, 1, index // work.n_variables), index % work.n_variables
+        expect_lanes(1)
+        if node < 0:
+            return
+        if partitions and _kind_of(work, node) == kind and is_small(work, work.nodes[node].parent + 0):
+            take_segment(work, node, variable)
+        if not _is_searched_as(work, node, variable, kind) or work.variables[variable].n_levels:
+            return
+        segment, row = _segment_of_kind(work, node, variable, kind), _small_row(work, node, variable)
+        sum_entries(segment, 0, segment.size, row)
+        sums = row_before(work, row, 0), row, row
+        gain, cut = search_cuts(work, node, variable, segment, 0, segment.size, sums, 0.0)
+        write_candidate(work, node, variable, segment, row, gain, cut)
+
+    return Kernels(*(kernel(function, f"_{kind}") for function in (sum_tiles, search_tiles, search_small)))
+
+
+@device
+def _small_row(work: Work, node: int, variable: int) -> Array:
+    return work.small_sums[(work.fronts[node].candidates + variable) * work.tile_width :]
+
+
+@kernel
+def fill_tile_buckets(address: int, depth: int, for_surrogate: int) -> None:
+    work = open_work(address)
+    tile, variable = find_segment_tile(work, depth)
+    node = tile.node
+    if _is_searched(work, node, variable, for_surrogate != 0) and work.variables[variable].n_levels:
+        segment, rows = segment_of(work, node, variable, for_surrogate), rows_of_segment(work, node, variable)
+        before, row = row_before(work, rows, tile.number), rows[tile.number * work.tile_width :]
+        fill_buckets(work, node, variable, segment, tile.start, tile.stop, before, row)
+
+
+@kernel
+def search_factors(
+    address: int,
+    depth: int,
+    for_surrogate: int,
+    first: int,
+    stop: int,
+    n_workers: int,
+    piece: int,
+    n_pieces: int,
+) -> None:
+    """A worker, a warp or a thread, takes every so many of these segments, as it needs scratch of its own."""
+    work, worker = open_work(address), warp_index()
+    for index in range(first + worker, stop if worker < n_workers else 0, n_workers):
+        node, variable = any_listed_node(work, depth, index // work.n_variables), index % work.n_variables
+        if not (work.variables[variable].n_levels and _is_searched(work, node, variable, for_surrogate != 0)):
+            continue
+        segment = segment_of(work, node, variable, for_surrogate)
+        if piece == 0 and is_small(work, node):
+            row = _small_row(work, node, variable)
+            sum_entries(segment, 0, segment.size, row)
+            fill_buckets(work, node, variable, segment, 0, segment.size, row_before(work, row, 0), row)
+            sync_lanes()
+        scratch, bar = work.scratch[worker * work.scratch_width :], bar_for(work, node, variable)
+        divide_levels(work, node, variable, segment, bar, scratch, Piece(piece, n_pieces))
+        sync_lanes()
+
+
+@device
+def choose_primary(work: Work, node: int) -> None:
+    """`choose_splits`, or failing that, prepare a search of all the variables that are left.
+
+    Of those only the first that splits the node counts, as if they had been drawn one at a time.
+    """
+    front = work.fronts[node]
+    if front.first_drawn > 0:
+        turn, stop = front.first_drawn, front.stop_drawn
+        while turn + 1 < stop:
+            variable = variable_in_turn(work, node, turn)
+            if score_of(work, node, variable, work.candidates[front.candidates + variable].gain) > 0:
+                break
+            turn += 1
+        sync_lanes()
+        front.first_drawn, front.stop_drawn = turn, min(turn + 1, stop)
+        sync_lanes()
+    choose_splits(work, node)
+    if lane() == 0 and not is_divided(work, node):
+        goes_on = front.first_drawn == 0 and needs_more_variables(work, node)
+        if goes_on:
+            draw_until(work, node, work.n_variables)
+        else:
+            front.first_drawn = front.stop_drawn
+
+
+@kernel
+def choose_from_tiles(address: int, depth: int, for_surrogate: int) -> None:
+    work, index = open_work(address), warp_index()
+    node, variable = listed_node(work, depth, 0, index // work.n_variables), index % work.n_variables
+    expect_lanes(WARP)
+    if not _is_waiting(work, node, for_surrogate != 0):
+        return
+    if _is_searched(work, node, variable, for_surrogate != 0) and work.variables[variable].n_levels == 0:
+        rows, n_tiles, best, best_cut = rows_of_segment(work, node, variable), tiles_in(work, node), 0.0, 0
+        for number in range(lane(), n_tiles, n_lanes()):
+            row = rows[number * work.tile_width :]
+            if beats(from_bits(row[BEST_GAIN]), row[BEST_CUT], best, best_cut):
+                best, best_cut = from_bits(row[BEST_GAIN]), row[BEST_CUT]
+        if n_tiles > 1:
+            best, best_cut = best_of_lanes(best, best_cut)
+        if lane() == 0:
+            segment, totals = segment_of(work, node, variable, for_surrogate), row_before(work, rows, n_tiles)
+            write_candidate(work, node, variable, segment, totals, best, best_cut)
+    if arrives_last(sums_of(work, node), ARRIVALS, work.n_variables):
+        if for_surrogate:
+            choose_surrogates(work, node)
+        else:
+            choose_primary(work, node)

@@ -8,10 +8,8 @@ from ..records import (
     LEFT,
     LEFT_SIZE,
     LEFT_WEIGHT,
-    LOG_RATE,
     NOWHERE,
     OBSERVED,
-    RATE,
     RIGHT,
     RIGHT_SIZE,
     RIGHT_WEIGHT,
@@ -29,8 +27,9 @@ from .windows import (
     copies_of,
     first_slot,
     layer_of,
+    reads_table,
     rows_of,
-    stats_of,
+    signed_weights_of,
     sums_of,
     tree_of,
     values_of,
@@ -61,10 +60,10 @@ def enlist_rows(work: Work, stem: int, start: int, stop: int) -> None:
             weights[row] = max(weight, _LIGHTEST) if weight > 0 else 0.0
             if not work.single:
                 copies[row] = count if weight > 0 else -count
-    if work.method == RATE:
-        exposures, log_rates = values_of(work, stem, EXPOSURE), values_of(work, stem, LOG_RATE)
+    for column in range(EXPOSURE, work.n_columns):  # the response's further columns
+        values, source = values_of(work, stem, column), response[(column - 1) * work.n_rows :]
         for row in range(start + lane(), stop, n_lanes()):
-            exposures[row], log_rates[row] = response[work.n_rows + row], response[2 * work.n_rows + row]
+            values[row] = source[row]
 
 
 @rule
@@ -78,8 +77,8 @@ def direct_rows(work: Work, node: int, start: int, stop: int) -> None:
 
 @rule
 def sign_weights(work: Work, node: int, start: int, stop: int) -> None:
-    """Prepare the search for surrogates, in which a row's amount is its weight times its direction."""
-    directions, stats = work.directions[first_slot(work, node) :], stats_of(work, node)
+    """Weigh the two sides. In the search for surrogates, a row's amount is its weight times its direction."""
+    directions, stats = work.directions[first_slot(work, node) :], signed_weights_of(work, node)
     weights = values_of(work, node, ROW_WEIGHT)
     scale, weight, lead = work.fronts[node].weight_scale, 0, 0
     for slot in range(start + lane(), stop, n_lanes()):
@@ -126,14 +125,16 @@ def _move(work: Work, node: int, array: Array, start: int, stop: int) -> None:
 
 
 @rule
-def renumber_rows(work: Work, node: int, start: int, stop: int) -> None:
-    """Give each row its slot in the next level. The children fill the window from its two ends.
+def renumber_rows(work: Work, node: int, start: int, stop: int) -> tuple[int, int, int, int]:
+    """Give each row its slot at the next depth, and return the two ranges of those new slots.
+
+    The children fill the window from its two ends.
 
         rows        a b c d e        a c . e b
         directions  L R L - R   ->   the row d stays
 
-    On a GPU the order within a child depends on the schedule, and no result depends on that order. On
-    the CPU the left child keeps the order, which `partition` relies on for a root.
+    On a GPU the order within a child depends on the schedule, and no result depends on that order. A
+    root that holds every row keeps their slots, so that it can read the table's own segments.
     """
     front, first = work.fronts[node], first_slot(work, node)
     directions, targets = work.directions[first:], work.targets[first:]
@@ -145,6 +146,9 @@ def renumber_rows(work: Work, node: int, start: int, stop: int) -> None:
         left = front.start + add(sums_of(work, node), LEFT_SIZE, left)
         right = front.start + front.n_slots - 1 - add(sums_of(work, node), RIGHT_SIZE, right)
     left, right = from_first_lane(left), from_first_lane(right)
+    if reads_table(work, work.nodes[node].left + 0):
+        left = start
+    first_left, last_right = left, right
     for stride_start in range(start, stop, n_lanes()):
         slot = stride_start + lane()
         direction = int(directions[slot]) if slot < stop else NOWHERE
@@ -160,3 +164,4 @@ def renumber_rows(work: Work, node: int, start: int, stop: int) -> None:
         _move(work, node, work.copies, start, stop)
     for column in range(work.n_columns):
         _move(work, node, column_of(work, column), start, stop)
+    return first_left, left, right + 1, last_right + 1

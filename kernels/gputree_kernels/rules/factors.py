@@ -2,7 +2,7 @@
 
 A back end fills one bucket for each level in the segment with the sums of the entries *before* that
 level, and one more with the totals. These rules turn those into each level's own sums, and leave
-each level's side in its bucket.
+each level's side in its bucket. Missing values that take part in the search get the bucket after the levels'.
 """
 
 from ..blocks import Array, Record
@@ -10,20 +10,23 @@ from ..compiling import inline_rule, rule
 from ..records import (
     AGREEMENT,
     ANOVA,
+    GRADIENT,
     LEFT,
     LEVEL_AMOUNTS,
-    LEVEL_MASS,
     LEVEL_COUNT,
+    LEVEL_MASS,
     LEVEL_ORDER,
     LEVEL_POSITION,
     LEVEL_SIDE,
+    NOWHERE,
     RIGHT,
 )
 from ..work import Work
 from .arithmetic import TOLERANCE, from_bits, rounded, sort_strided, to_bits
-from .lanes import from_first_lane, lane, product, sync_lanes
+from .cuts import Sums, missing_sums
+from .lanes import lane, product, sync_lanes
 from .level_sets import KEY_STEP, SHARED_SETS, clear_set, gain_of_set, level_at, move_level
-from .subsets import choose_subset
+from .subsets import Piece, choose_subset
 from .windows import COUNT, Segment, buckets_of, tree_of
 
 _OUTSIDE, _INSIDE = -1, 1
@@ -45,6 +48,23 @@ def _separate(buckets: Array, width: int, n_filled: int, channels: int, totals: 
                 bucket[column] = before[width + column] - before[column]
             n_levels += 1
     return n_levels
+
+
+@inline_rule
+def _set_missing_aside(work: Work, node: int, segment: Segment, bucket: Array, totals: Array) -> int:
+    """If missing values take part, fill their bucket, add them to the totals and return 1."""
+    present = Sums(totals[LEVEL_COUNT], totals[LEVEL_MASS], totals[LEVEL_AMOUNTS])
+    missing = missing_sums(work, node, segment, present)
+    if missing.n_rows == 0:
+        return 0
+    bucket[LEVEL_COUNT], bucket[LEVEL_MASS], bucket[LEVEL_AMOUNTS] = (
+        missing.n_rows,
+        missing.mass,
+        missing.amount,
+    )
+    bucket[LEVEL_SIDE] = _OUTSIDE
+    move_level(totals, bucket, _INSIDE, 1)
+    return 1
 
 
 @inline_rule
@@ -83,10 +103,20 @@ def _find_principal_axis(buckets: Array, width: int, n_levels: int, channels: in
             axis[channel] = to_bits(from_bits(next_axis[channel]) / longest)
 
 
+@inline_rule
+def _smoothed_excess(work: Work, node: int, bucket: Array, totals: Array) -> float:
+    """How far a level's step lies from the node's. Smoothing leaves rare levels near the middle."""
+    smoothing = product(tree_of(work, node).smoothing, work.fronts[node].mass_scale)
+    expected = product(_share(totals, 0), float(bucket[LEVEL_MASS]))
+    return (bucket[LEVEL_AMOUNTS] - expected) / (bucket[LEVEL_MASS] + smoothing)
+
+
 @rule
-def _choose_prefix(work: Work, segment: Segment, buckets: Array, n_levels: int, scratch: Array) -> None:
-    """Order the levels by mean, or along the principal axis, and mark the first best prefix."""
-    width, channels, totals = work.bucket_width, segment.channels, scratch
+def _order_levels(
+    work: Work, node: int, channels: int, buckets: Array, n_levels: int, scratch: Array
+) -> None:
+    """Order the levels by mean, by smoothed step, or along the principal axis."""
+    width, totals = work.bucket_width, scratch
     if channels > 1:
         _find_principal_axis(buckets, width, n_levels, channels, scratch)
     largest = 1e-280
@@ -94,6 +124,8 @@ def _choose_prefix(work: Work, segment: Segment, buckets: Array, n_levels: int, 
         bucket = buckets[level * width :]
         if channels > 1:
             key = _project(bucket, totals, scratch[width:], channels)
+        elif work.method == GRADIENT:
+            key = _smoothed_excess(work, node, bucket, totals)
         else:
             key = _share(bucket, 0) if work.method == ANOVA else -_share(bucket, 0)
         bucket[LEVEL_ORDER], largest = to_bits(key), max(largest, abs(key))
@@ -102,15 +134,28 @@ def _choose_prefix(work: Work, segment: Segment, buckets: Array, n_levels: int, 
         steps = int(product(from_bits(order[level * width]) / largest, 2.0**36) + (2.0**36 + 0.5))
         order[level * width] = steps * KEY_STEP + level
     sort_strided(order, n_levels, width)
-    members, best, best_size = scratch[SHARED_SETS * width :], 0.0, 0
-    clear_set(members, channels)
-    for rank in range(n_levels - 1):
-        move_level(members, buckets[level_at(buckets, width, rank) * width :], _INSIDE, channels)
-        gain, _ = gain_of_set(segment, members, totals, best)
-        if rounded(gain) > rounded(best):
-            best, best_size = gain, rank + 1
+
+
+@rule
+def _choose_prefix(
+    segment: Segment, buckets: Array, width: int, n_levels: int, n_missing: int, scratch: Array
+) -> None:
+    """Mark the first best prefix of the order, without the missing values and then with them."""
+    totals, members, missing = scratch, scratch[SHARED_SETS * width :], buckets[n_levels * width :]
+    best, best_size, best_takes_missing = 0.0, 0, 0
+    for takes_missing in range(1 + n_missing):
+        clear_set(members, segment.channels)
+        if takes_missing:
+            move_level(members, missing, _INSIDE, 1)
+        for size in range(n_levels):
+            gain, _ = gain_of_set(segment, members, totals, best)
+            if rounded(gain) > rounded(best):
+                best, best_size, best_takes_missing = gain, size, takes_missing
+            move_level(members, buckets[level_at(buckets, width, size) * width :], _INSIDE, segment.channels)
     for rank in range(best_size):
         buckets[level_at(buckets, width, rank) * width + LEVEL_SIDE] = _INSIDE
+    if best_takes_missing:
+        missing[LEVEL_SIDE] = _INSIDE
 
 
 @rule
@@ -160,31 +205,35 @@ def _follow_primary(tree: Record, buckets: Array, width: int, n_levels: int, tot
 
 @rule
 def divide_levels(
-    work: Work, node: int, variable: int, segment: Segment, n_filled: int, bar: float, scratch: Array
+    work: Work, node: int, variable: int, segment: Segment, bar: float, scratch: Array, piece: Piece
 ) -> None:
-    """Set the candidate of a factor from its filled buckets. All lanes must enter.
+    """Set the candidate of a factor, whose `position` says how many buckets are filled.
 
+    All lanes must enter, for each piece in turn, with the same scratch.
     A gain well under `bar` may come as 0.
     """
     tree, buckets, width = tree_of(work, node), buckets_of(work, node, variable), work.bucket_width
-    totals, n_levels = scratch, 0
-    if lane() == 0:
-        n_levels = _separate(buckets, width, n_filled, segment.channels, totals)
+    candidate, totals = work.candidates[work.fronts[node].candidates + variable], scratch
+    if lane() == 0 and piece.number == 0:
+        candidate.position = _separate(buckets, width, candidate.position + 0, segment.channels, totals)
     sync_lanes()
-    n_levels = from_first_lane(n_levels)
-    exact = segment.channels == 1 or n_levels <= tree.max_exact_levels
-    if n_levels > 1 and segment.channels > 1 and exact:
-        choose_subset(work, segment, buckets, n_levels, bar, scratch)
-    if lane() == 0:
-        candidate = work.candidates[work.fronts[node].candidates + variable]
-        candidate.gain = 0.0
-        if segment.family == AGREEMENT:
-            candidate.gain = _follow_primary(tree, buckets, width, n_levels, totals)
-        elif n_levels > 1:
-            if segment.channels == 1 or not exact:
-                _choose_prefix(work, segment, buckets, n_levels, scratch)
-            candidate.gain = _settle(segment, buckets, width, n_levels, scratch, 0 if exact else _MOST_SWEEPS)
-        candidate.position, candidate.exact, candidate.low_side = n_levels, exact, LEFT
-        candidate.count = totals[LEVEL_COUNT] & COUNT
-        candidate.total_mass, candidate.total_amount = totals[LEVEL_MASS], totals[LEVEL_AMOUNTS]
-    sync_lanes()
+    n_levels = candidate.position + 0
+    exhaustive = segment.channels > 1 and n_levels <= tree.max_exact_levels
+    if n_levels > 1 and exhaustive:
+        choose_subset(work, segment, buckets, n_levels, bar, scratch, piece)
+    if lane() != 0 or piece.number + 1 < piece.of:
+        return
+    candidate.gain, candidate.low_side, candidate.missing_side = 0.0, LEFT, NOWHERE
+    candidate.exact, candidate.count = exhaustive or segment.channels == 1, totals[LEVEL_COUNT] & COUNT
+    candidate.total_mass, candidate.total_amount = totals[LEVEL_MASS], totals[LEVEL_AMOUNTS]
+    n_missing = _set_missing_aside(work, node, segment, buckets[n_levels * width :], totals)
+    if segment.family == AGREEMENT:
+        candidate.gain = _follow_primary(tree, buckets, width, n_levels, totals)
+    elif n_levels + n_missing > 1:
+        if not exhaustive:
+            _order_levels(work, node, segment.channels, buckets, n_levels, scratch)
+            _choose_prefix(segment, buckets, width, n_levels, n_missing, scratch)
+        sweeps = 0 if candidate.exact else _MOST_SWEEPS
+        candidate.gain = _settle(segment, buckets, width, n_levels + n_missing, scratch, sweeps)
+        if n_missing:
+            candidate.missing_side = buckets[n_levels * width + LEVEL_SIDE]

@@ -2,7 +2,8 @@
 
 from ..blocks import Array
 from ..compiling import inline_rule
-from ..records import LEVEL_AMOUNTS, LEVEL_MASS, LEVEL_COUNT, LEVEL_ORDER, RIGHT
+from ..records import LEVEL_AMOUNTS, LEVEL_COUNT, LEVEL_MASS, LEVEL_ORDER, RIGHT
+from .cuts import Sums, is_allowed
 from .gains import gain_of
 from .windows import Segment
 
@@ -26,12 +27,11 @@ def clear_set(members: Array, channels: int) -> None:
 
 @inline_rule
 def gain_of_set(segment: Segment, members: Array, totals: Array, best: float) -> tuple[float, int]:
-    if min(members[LEVEL_COUNT], totals[LEVEL_COUNT] - members[LEVEL_COUNT]) < segment.minbucket:
+    mass_low, mass = members[LEVEL_MASS] + segment.padding, totals[LEVEL_MASS] + 2 * segment.padding
+    if not is_allowed(segment, members[LEVEL_COUNT], mass_low, Sums(totals[LEVEL_COUNT], mass, 0)):
         return 0.0, RIGHT
-    amounts, mass = members[LEVEL_AMOUNTS:], totals[LEVEL_MASS]
-    return gain_of(
-        segment.family, segment.channels, amounts, totals[LEVEL_AMOUNTS:], members[LEVEL_MASS], mass, best
-    )
+    amounts_low, amounts = members[LEVEL_AMOUNTS:], totals[LEVEL_AMOUNTS:]
+    return gain_of(segment.family, segment.channels, amounts_low, amounts, mass_low, mass, best)
 
 
 @inline_rule

@@ -9,11 +9,13 @@ from ..compiling import inline_rule, rule
 from ..records import (
     AMOUNT,
     ANOVA,
-    MASS,
     CLASS,
     CLASS_WEIGHTS,
     EXPOSURE,
+    GRADIENT,
+    HESSIAN,
     LOG_RATE,
+    MASS,
     N_SEARCHED,
     OBSERVED,
     PEAK_DEVIATION,
@@ -29,6 +31,7 @@ from ..records import (
 )
 from ..work import Work
 from .arithmetic import add_wide, fixed_weight, from_ordered, log, read_wide, scale_for, to_ordered, widen
+from .gradients import encode_gradients, gradient_scales
 from .lanes import add, lane, lane_max, lane_sum, n_lanes, product, raise_to
 from .windows import copies_of, stats_of, sums_of, tree_of, values_of, weight_at
 
@@ -38,7 +41,7 @@ NO_PEAK = int(to_ordered(-1e95))  # below every response
 @rule
 def find_peaks(work: Work, node: int, start: int, stop: int) -> None:
     """Count the rows and find the largest weight. Also the largest response and negated response,
-    or for rates the largest weighted count and exposure."""
+    or for rates the largest weighted count and exposure, or likewise gradient and Hessian."""
     observed, weights = values_of(work, node, OBSERVED), values_of(work, node, ROW_WEIGHT)
     n = n_searched = heaviest = 0
     first = second = NO_PEAK
@@ -60,6 +63,12 @@ def find_peaks(work: Work, node: int, start: int, stop: int) -> None:
         for slot in range(start + lane(), stop, n_lanes()):
             first = max(first, to_ordered(weights[slot] * observed[slot]))
             second = max(second, to_ordered(weights[slot] * exposures[slot]))
+    elif work.method == GRADIENT and work.nodes[node].depth == 0:
+        hessians = values_of(work, node, HESSIAN)
+        for slot in range(start + lane(), stop, n_lanes()):
+            weight = weight_at(work, weights, slot)
+            first = max(first, to_ordered(weight * abs(observed[slot])))
+            second = max(second, to_ordered(1.0 if work.even else weight * hessians[slot]))
     heaviest, first, second = lane_max(heaviest), lane_max(first), lane_max(second)
     if lane() == 0:
         sums = sums_of(work, node)
@@ -73,6 +82,9 @@ def find_peaks(work: Work, node: int, start: int, stop: int) -> None:
 @rule
 def scales_of(work: Work, node: int) -> tuple[float, float, float, float]:
     """The scales of weights, of masses, and of the amounts in `add_up`; and the origin of anova's."""
+    if work.method == GRADIENT:
+        weight_scale, mass_scale, amount_scale = gradient_scales(work, node)
+        return weight_scale, mass_scale, amount_scale, 0.0
     sums, size = sums_of(work, node), work.fronts[node].n_slots
     heaviest = from_ordered(sums[PEAK_WEIGHT]) * size
     first, second = from_ordered(sums[PEAK_FIRST]), from_ordered(sums[PEAK_SECOND])
@@ -287,5 +299,7 @@ def encode_rows(work: Work, node: int, start: int, stop: int) -> None:
     """Sum the risk of a mean or a rate, and write what each row adds to the split search."""
     if work.method in (ANOVA, RATE):
         _encode_numbers(work, node, start, stop)
+    elif work.method == GRADIENT:
+        encode_gradients(work, node, start, stop)
     elif work.method == CLASS and has_room_to_split(work, node):
         _encode_classes(work, node, start, stop)

@@ -5,11 +5,12 @@ from ..compiling import inline_rule, rule
 from ..records import (
     AMOUNT,
     ANOVA,
-    MASS,
     CLASS,
     CLASS_WEIGHTS,
     CUSTOM,
+    GRADIENT,
     LEFT_SIZE,
+    MASS,
     N_BUCKETS,
     N_NODES,
     N_OPEN,
@@ -29,26 +30,47 @@ from ..records import (
 from ..work import Work
 from .arithmetic import TOLERANCE, read_wide
 from .gains import MARGIN
+from .gradients import conclude_gradients
 from .lanes import claim, product
 from .measuring import NO_PEAK, class_loss, estimate, has_room_to_split, scales_of
-from .windows import sums_of, tree_of
+from .windows import reads_table, root_of, sums_of, tree_of
 
 
 @rule
-def make_node(work: Work, node: int, tree: int, parent: int, start: int, size: int) -> None:
-    """Start a leaf that owns the given window. A stem has the parent -1."""
+def make_node(work: Work, node: int, tree: int, parent: int, number: int) -> None:
+    """Start a leaf. A stem has the parent -1 and all the slots; `share_window` gives others theirs."""
     record, front, sums = work.nodes[node], work.fronts[node], sums_of(work, node)
     record.left = record.right = -1
     record.parent = parent
     record.depth = work.nodes[parent].depth + 1 if parent >= 0 else -1
     record.first_split = record.n_compete = record.n_surrogate = record.n_fallback = record.majority = 0
-    record.stay_risk = record.complexity = front.leader = 0.0
-    front.tree, front.start, front.n_slots = tree, start, size
+    record.stay_risk = record.complexity = front.padding_gain = 0.0
+    front.tree, front.number = tree, number
+    front.start, front.n_slots = 0, work.n_rows
+    front.first_drawn, front.stop_drawn = 0, work.n_variables
     front.candidates = front.position = -1
-    front.needs_surrogates = 0
+    front.needs_surrogates = front.needs_majority = 0
     for column in range(CLASS_WEIGHTS + work.n_totals):
         sums[column] = 0
     sums[PEAK_FIRST] = sums[PEAK_SECOND] = NO_PEAK
+
+
+@rule
+def make_children(work: Work, node: int) -> None:
+    """Give a stem its root, or a node that has a primary split its two children."""
+    record, front = work.nodes[node], work.fronts[node]
+    n_children = 1 if record.depth < 0 else 2
+    left = root_of(work, node) if record.depth < 0 else claim(work.counters, N_NODES, 2)
+    record.left, record.right = left, left + 1 if n_children == 2 else -1
+    for child in range(n_children):
+        make_node(work, left + child, front.tree, node, max(2 * front.number + child, 1))
+
+
+@inline_rule
+def children_of(work: Work, node: int) -> tuple[int, int]:
+    """The range of the children of a node that is divided."""
+    record = work.nodes[node]
+    return record.left + 0, max(record.left, record.right) + 1
 
 
 @inline_rule
@@ -58,26 +80,30 @@ def is_divided(work: Work, node: int) -> bool:
 
 
 @inline_rule
-def has_open_child(work: Work, node: int) -> bool:
-    """Whether a child will be searched, and so needs its segments."""
-    left, right = work.nodes[node].left, work.nodes[node].right
-    return left >= 0 and max(work.fronts[left].candidates, work.fronts[max(left, right)].candidates) >= 0
+def is_open(work: Work, node: int) -> bool:
+    """Whether a node is worth a search."""
+    return work.fronts[node].candidates >= 0
+
+
+@inline_rule
+def needs_partition(work: Work, node: int) -> bool:
+    """Whether a child will be searched, and must get its segments from this node's."""
+    if work.nodes[node].left < 0:
+        return False
+    first, stop = children_of(work, node)
+    return (is_open(work, first) or is_open(work, stop - 1)) and not reads_table(work, first)
 
 
 @rule
-def make_children(work: Work, node: int) -> tuple[int, int]:
-    """Give the two ends of a routed node's window to new nodes. Return the range of their numbers."""
+def share_window(work: Work, node: int) -> None:
+    """Give the two ends of a node's window to its children, once all its rows have their new slots."""
     record, front, sums = work.nodes[node], work.fronts[node], sums_of(work, node)
-    n_children = 1 if record.depth < 0 else 2
-    left = claim(work.counters, N_NODES, n_children)
-    record.left = left
-    make_node(work, left, front.tree, node, front.start, sums[LEFT_SIZE])
-    if n_children == 2:
-        record.right = left + 1
+    left = work.fronts[record.left]
+    left.start, left.n_slots = front.start, sums[LEFT_SIZE]
+    if record.right >= 0:
+        right = work.fronts[record.right]
+        right.start, right.n_slots = front.start + front.n_slots - sums[RIGHT_SIZE], sums[RIGHT_SIZE]
         record.stay_risk = read_wide(sums, STAY_RISK, front.risk_scale)
-        size = sums[RIGHT_SIZE]
-        make_node(work, left + 1, front.tree, node, front.start + front.n_slots - size, size)
-    return left, left + n_children
 
 
 @rule
@@ -133,9 +159,11 @@ def conclude(work: Work, node: int) -> None:
         if record.depth == 0 and terms > 0:
             tree.prior_exposure = tree.shrink * exposure / terms
     front.floor = TOLERANCE * terms / front.gain_unit
-    if work.method != CUSTOM and not may_pay(work, node):
-        return
-    if terms > 0 and has_room_to_split(work, node):
+    if work.method == GRADIENT:
+        promising = conclude_gradients(work, node)
+    else:
+        promising = (work.method == CUSTOM or may_pay(work, node)) and terms > 0
+    if promising and has_room_to_split(work, node):
         counters = work.counters[PER_DEPTH * record.depth :]
         front.candidates = claim(counters, N_OPEN, 1) * work.n_variables
         if work.n_factors:
@@ -158,7 +186,7 @@ def may_pay(work: Work, node: int) -> bool:
 
 @rule
 def room_needed(work: Work, counters: Array, depth: int) -> tuple[int, int, int, int, int]:
-    """How many nodes, splits, sides, candidates and buckets splitting the level can take."""
+    """How many nodes, splits, sides, candidates and buckets splitting the nodes of a depth can take."""
     n_open = counters[N_OPEN + PER_DEPTH * depth]
     return (
         counters[N_NODES] + 2 * n_open,

@@ -22,7 +22,10 @@ from ..records import (
 )
 from ..work import Work
 from .arithmetic import TOLERANCE, best_of_lanes, rounded
+from .cuts import least_agreement, score_of
 from .lanes import claim, lane, n_lanes, product, sync_lanes
+from .nodes import make_children
+from .variables import variable_in_turn
 from .windows import buckets_of, copies_of, entries_of, sums_of, tree_of, value_at
 
 _LEAST_ADJ = 1e-10
@@ -38,18 +41,22 @@ def _between(low: float, high: float) -> float:
 
 
 @rule
-def _take_best(work: Work, node: int) -> tuple[float, int]:
+def _take_best(work: Work, node: int, for_surrogate: bool) -> tuple[float, int]:
     """Remove the best remaining candidate. Return its score, or 0 if there is none, and variable."""
-    candidates = work.candidates[work.fronts[node].candidates :]
-    best, best_variable = 0.0, 0
+    front = work.fronts[node]
+    candidates = work.candidates[front.candidates :]
+    first, stop = (0, work.n_variables) if for_surrogate else (front.first_drawn, front.stop_drawn)
+    best, best_turn = 0.0, 0
     sync_lanes()
-    for variable in range(lane(), work.n_variables, n_lanes()):
-        if rounded(candidates[variable].gain) > rounded(best):
-            best, best_variable = candidates[variable].gain, variable
-    best, best_variable = best_of_lanes(best, best_variable)
+    for turn in range(first + lane(), stop, n_lanes()):
+        score = candidates[turn if for_surrogate else variable_in_turn(work, node, turn)].score
+        if rounded(score) > rounded(best):
+            best, best_turn = score, turn
+    best, best_turn = best_of_lanes(best, best_turn)
+    variable = best_turn if for_surrogate else variable_in_turn(work, node, best_turn)
     if lane() == 0:
-        candidates[best_variable].gain = 0.0
-    return best, best_variable
+        candidates[variable].score = 0.0
+    return best, variable
 
 
 @rule
@@ -67,7 +74,10 @@ def _write_split(work: Work, node: int, variable: int, split: Record, for_surrog
             bucket = buckets[level * work.bucket_width :]
             sides[int(value_at(work, node, variable, bucket[LEVEL_POSITION]))] = bucket[LEVEL_SIDE]
         return
-    above = candidate.position
+    if candidate.position == 0:  # missing values go low, and all others high
+        split.cut, split.first_side = -math.inf, -1
+        return
+    above = candidate.position + 0
     if not (for_surrogate or work.single):  # rows of weight 0 have no say in the cut
         entries, copies = entries_of(work, node, variable), copies_of(work, node)
         while copies[entries[above] & SLOT] < 0:
@@ -78,35 +88,57 @@ def _write_split(work: Work, node: int, variable: int, split: Record, for_surrog
     split.cut, split.first_side = int(cut) + 0.5 if kind.ordered else cut, -1
 
 
+@inline_rule
+def _adopt_primary(work: Work, node: int, variable: int) -> None:
+    """Make the children, and decide how the rows that the split leaves undecided will be routed."""
+    record, front, tree = work.nodes[node], work.fronts[node], tree_of(work, node)
+    candidate = work.candidates[front.candidates + variable]
+    front.position, record.majority = candidate.position, candidate.missing_side
+    if tree.imitated >= 0:
+        front.needs_majority = record.majority == NOWHERE
+        wanted = record.majority == NOWHERE and work.numbers[tree.imitated + variable] != 0
+    else:
+        lacks_levels = work.variables[variable].n_levels > 0 and front.position < work.n_values[variable]
+        leaves_rows = work.n_gaps[variable] > 0 or lacks_levels
+        wanted = not tree.lazy or (leaves_rows and tree.usesurrogate > 0)
+        front.needs_majority = wanted and tree.maxsurrogate > 0
+    front.needs_surrogates = tree.maxsurrogate if wanted else 0
+    record.first_split = claim(work.counters, N_SPLITS, 1 + tree.maxcompete + front.needs_surrogates)
+    make_children(work, node)
+
+
 @rule
 def choose_splits(work: Work, node: int) -> None:
-    """Keep the primary split and its competitors, and decide whether surrogates are needed."""
-    record, front, tree = work.nodes[node], work.fronts[node], tree_of(work, node)
+    """Keep the primary split and its competitors, from the variables that the node has just searched."""
+    record, front = work.nodes[node], work.fronts[node]
     candidates = work.candidates[front.candidates :]
-    for variable in range(lane(), work.n_variables, n_lanes()):
-        gain = candidates[variable].gain
-        candidates[variable].gain = gain / work.numbers[tree.costs + variable] if gain > front.floor else 0.0
-    for rank in range(1 + tree.maxcompete):
-        score, variable = _take_best(work, node)
+    for turn in range(front.first_drawn + lane(), front.stop_drawn, n_lanes()):
+        variable = variable_in_turn(work, node, turn)
+        candidates[variable].score = score_of(work, node, variable, candidates[variable].gain)
+    for rank in range(1 + tree_of(work, node).maxcompete):
+        score, variable = _take_best(work, node, False)
         if score == 0:
             break
         if lane() == 0:
             if rank == 0:
-                front.position = candidates[variable].position
-                leaves_rows = work.n_gaps[variable] > 0 or (
-                    work.variables[variable].n_levels > 0 and front.position < work.n_values[variable]
-                )
-                wanted = not tree.lazy or (leaves_rows and tree.usesurrogate > 0)
-                front.needs_surrogates = tree.maxsurrogate if wanted else 0
-                record.first_split = claim(
-                    work.counters, N_SPLITS, 1 + tree.maxcompete + front.needs_surrogates
-                )
+                _adopt_primary(work, node, variable)
             record.n_compete = rank
             split = work.splits[record.first_split + rank]
             _write_split(work, node, variable, split, False)
             split.improve = score * front.gain_unit / (record.risk if work.method == ANOVA else 1.0)
             split.adj = 0.0
     sync_lanes()
+
+
+@inline_rule
+def choose_majority(work: Work, node: int) -> None:
+    """Once the sides have been weighed, set the one for rows that nothing else decides. For one lane."""
+    tree, sums = tree_of(work, node), sums_of(work, node)
+    lead = sums[LEFT_WEIGHT] - sums[RIGHT_WEIGHT]
+    if abs(lead) <= TOLERANCE * (sums[LEFT_WEIGHT] + sums[RIGHT_WEIGHT]):
+        work.nodes[node].majority = LEFT if tree.imitated >= 0 else NOWHERE
+    elif tree.usesurrogate == 2 or tree.imitated >= 0:
+        work.nodes[node].majority = LEFT if lead > 0 else RIGHT
 
 
 @inline_rule
@@ -119,16 +151,10 @@ def _agreement(work: Work, node: int, candidate: Record) -> tuple[float, float]:
     return float(weight), ((weight + abs(lead)) >> 1) / max(weight, 1)
 
 
-@inline_rule
-def least_agreement(mass: int, amount: int) -> float:
-    """A numeric surrogate must do better than sending all its rows one way."""
-    return float((mass + abs(amount)) >> 1) * (1 + TOLERANCE)
-
-
 @rule
 def choose_surrogates(work: Work, node: int) -> None:
-    """Keep the best surrogates, and set the rule for rows that they leave undecided."""
-    record, front, tree, sums = work.nodes[node], work.fronts[node], tree_of(work, node), sums_of(work, node)
+    """Keep the best surrogates. A surrogate's gain is the weight that it sends the primary's way."""
+    record, front, tree = work.nodes[node], work.fronts[node], tree_of(work, node)
     candidates, primary = work.candidates[front.candidates :], work.splits[record.first_split].variable
     for variable in range(lane(), work.n_variables, n_lanes()):
         candidate, agree = candidates[variable], 0.0
@@ -139,9 +165,9 @@ def choose_surrogates(work: Work, node: int) -> None:
             )
             if useful and candidate.gain / weight - majority > _LEAST_ADJ * (1 - majority):
                 agree = candidate.gain / weight
-        candidate.gain = agree
+        candidate.score = agree
     for rank in range(front.needs_surrogates):
-        agree, variable = _take_best(work, node)
+        agree, variable = _take_best(work, node, True)
         if agree == 0:
             break
         if lane() == 0:
@@ -152,7 +178,4 @@ def choose_surrogates(work: Work, node: int) -> None:
             record.n_surrogate = rank + 1
     if lane() == 0:
         record.n_fallback = record.n_surrogate if tree.usesurrogate > 0 else 0
-        lead = sums[LEFT_WEIGHT] - sums[RIGHT_WEIGHT]
-        if tree.usesurrogate == 2 and abs(lead) > TOLERANCE * (sums[LEFT_WEIGHT] + sums[RIGHT_WEIGHT]):
-            record.majority = LEFT if lead > 0 else RIGHT
     sync_lanes()

@@ -1,5 +1,7 @@
 """The exact search through all subsets of a factor's levels, for three or more classes."""
 
+from typing import NamedTuple
+
 from ..blocks import Array
 from ..compiling import inline_rule, rule
 from ..records import CANCELLED, LEVEL_AMOUNTS, LEVEL_MASS, LEVEL_ORDER, LEVEL_SIDE, SQUARES
@@ -9,6 +11,13 @@ from .gains import MARGIN, beats
 from .lanes import lane, n_lanes, sync_lanes
 from .level_sets import KEY_STEP, SETS_PER_LANE, SHARED_SETS, clear_set, gain_of_set, level_at, move_level
 from .windows import Segment
+
+
+class Piece(NamedTuple):
+    """A share of a search, so that no launch on a GPU runs for long. `of` is a power of two."""
+
+    number: int
+    of: int
 
 
 @inline_rule
@@ -55,27 +64,28 @@ def _gray_step(buckets: Array, width: int, n_levels: int, choices: int) -> int:
 
 @rule
 def choose_subset(
-    work: Work, segment: Segment, buckets: Array, n_levels: int, bar: float, scratch: Array
+    work: Work, segment: Segment, buckets: Array, n_levels: int, bar: float, scratch: Array, piece: Piece
 ) -> None:
     """Mark the best of all subsets, by branch and bound.
 
     Levels are dealt to two sets, one after another. No way of dealing the rest gains more than leaving
     each in a part of its own, so the search turns back once even that falls short of the best so far.
-    Bit r of `choices` is the set of the level of rank r. A lane's number fixes the bits after the first.
+    Bit r of `choices` is the set of the level of rank r. The piece and the lane fix the bits after the
+    first. The scratch carries the best subset from one piece to the next.
     """
-    width = work.bucket_width
-    totals, sets, channels = (
-        scratch,
-        scratch[(SHARED_SETS + SETS_PER_LANE * lane()) * width :],
-        segment.channels,
-    )
-    if lane() == 0:
+    width, channels = work.bucket_width, segment.channels
+    totals, carried = scratch, scratch[width:]
+    sets = scratch[(SHARED_SETS + SETS_PER_LANE * lane()) * width :]
+    if lane() == 0 and piece.number == 0:
         _rank_by_departure(segment, buckets, width, n_levels, totals)
+        carried[0] = carried[1] = 0
     sync_lanes()
     clear_set(sets, channels)
     clear_set(sets[width:], channels)
-    best, best_step, choices, rank = 0.0, 0, 2 * lane(), 0
-    while 2 * lane() >> n_levels == 0 and not work.counters[CANCELLED]:
+    best, best_step = from_bits(carried[0]), carried[1]
+    bar, fixed_choices = max(bar, best), 2 * (piece.number * n_lanes() + lane())
+    choices, rank = fixed_choices, 0
+    while fixed_choices >> n_levels == 0 and not work.counters[CANCELLED]:
         move_level(
             sets[(choices >> rank & 1) * width :],
             buckets[level_at(buckets, width, rank) * width :],
@@ -94,7 +104,8 @@ def choose_subset(
             if dealt + from_bits(buckets[rank * width + LEVEL_SIDE]) > bar * MARGIN:
                 continue
         turned = False
-        while 1 << (rank - 1) >= 2 * n_lanes() and not turned:  # back to a level that has a set left to try
+        # Back to a level that has a set left to try.
+        while 1 << (rank - 1) >= 2 * n_lanes() * piece.of and not turned:
             rank -= 1
             move_level(
                 sets[(choices >> rank & 1) * width :],
@@ -106,8 +117,10 @@ def choose_subset(
             turned = choices >> rank & 1 == 1
         if not turned:
             break
-    _, best_step = best_of_lanes(best, best_step)
+    best, best_step = best_of_lanes(best, best_step)
     sync_lanes()
     if lane() == 0:
+        carried[0], carried[1] = to_bits(best), best_step
+    if lane() == 0 and piece.number + 1 == piece.of:
         for level in range(n_levels):
             buckets[level * width + LEVEL_SIDE] = 2 * ((best_step ^ (best_step >> 1)) >> level & 1) - 1

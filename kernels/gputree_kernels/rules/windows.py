@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..blocks import Array, Record
 from ..compiling import inline_rule, rule
-from ..records import AGREEMENT, CLASS_WEIGHTS, SLOT
+from ..records import AGREEMENT, CLASS_WEIGHTS, GRADIENT, SLOT
 from ..work import Work
 
 # A surrogate's count also carries, in its upper half, the count of the rows that go left.
@@ -17,8 +17,19 @@ def tree_of(work: Work, node: int) -> Record:
 
 
 @inline_rule
+def root_of(work: Work, node: int) -> int:
+    return work.n_trees + work.fronts[node].tree
+
+
+@inline_rule
 def sums_of(work: Work, node: int) -> Array:
     return work.sums[node * (CLASS_WEIGHTS + work.n_totals) :]
+
+
+@inline_rule
+def window_of(work: Work, node: int) -> tuple[int, int]:
+    front = work.fronts[node]
+    return front.start, front.start + front.n_slots
 
 
 @inline_rule
@@ -30,6 +41,12 @@ def first_slot(work: Work, node: int) -> int:
 @inline_rule
 def stats_of(work: Work, node: int) -> Array:
     return work.stats[first_slot(work, node) * work.stats_width :]
+
+
+@inline_rule
+def signed_weights_of(work: Work, node: int) -> Array:
+    """By slot, for the search for surrogates. They take the place of the node's own stats, and no other's."""
+    return stats_of(work, node)[work.fronts[node].start * (work.stats_width - 1) :]
 
 
 @inline_rule
@@ -65,12 +82,23 @@ def weight_at(work: Work, weights: Array, slot: int) -> float:
 
 
 @inline_rule
-def entries_of(work: Work, node: int, variable: int) -> Array:
+def reads_table(work: Work, node: int) -> bool:
+    """Whether a node holds every row, each in the slot of its number, so that it needs no lists."""
+    depth = work.nodes[node].depth
+    return depth < 0 or (depth == 0 and tree_of(work, node).whole != 0)
+
+
+@inline_rule
+def list_of(work: Work, node: int, variable: int) -> Array:
+    """The room that a node has for a segment."""
     front, depth = work.fronts[node], work.nodes[node].depth
-    if depth < 0:
-        return work.order[variable * work.n_rows :]
     first = (front.tree * work.n_variables + variable) * work.n_rows + front.start
     return work.lists[(depth & 1) * work.odd_lists + first :]
+
+
+@inline_rule
+def entries_of(work: Work, node: int, variable: int) -> Array:
+    return work.order[variable * work.n_rows :] if reads_table(work, node) else list_of(work, node, variable)
 
 
 @rule
@@ -101,24 +129,40 @@ class Segment(NamedTuple):
     channels: int
     class_mask: int
     minbucket: int
+    on_gradients: bool
+    padding: int
+    least_mass: int
 
 
 @inline_rule
-def segment_of(work: Work, node: int, variable: int, for_surrogate: bool) -> Segment:
+def segment_as(
+    work: Work, node: int, variable: int, family: int, channels: int, on_gradients: bool
+) -> Segment:
+    """Code that gives constants for the last three is compiled for that case alone."""
     front, tree = work.fronts[node], tree_of(work, node)
     return Segment(
         entries_of(work, node, variable),
         front.n_slots,
         work.n_rows,
-        stats_of(work, node),
+        signed_weights_of(work, node) if family == AGREEMENT else stats_of(work, node),
         copies_of(work, node),
         work.single != 0,
         int(front.mass_scale) if work.even else 0,
-        AGREEMENT if for_surrogate else tree.family,
-        1 if for_surrogate else tree.channels,
-        tree.class_mask,
-        2 if for_surrogate else tree.minbucket,
+        family + 0,
+        channels + 0,
+        0 if on_gradients else tree.class_mask,
+        2 if family == AGREEMENT else tree.minbucket,
+        bool(on_gradients),
+        front.padding if on_gradients else 0,
+        front.least_mass if on_gradients else 0,
     )
+
+
+@inline_rule
+def segment_of(work: Work, node: int, variable: int, for_surrogate: int) -> Segment:
+    tree = tree_of(work, node)
+    family, channels = (AGREEMENT, 1) if for_surrogate else (tree.family, tree.channels)
+    return segment_as(work, node, variable, family, channels, work.method == GRADIENT and not for_surrogate)
 
 
 @inline_rule
