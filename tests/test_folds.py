@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from sklearn.model_selection import KFold, RepeatedKFold, ShuffleSplit, StratifiedGroupKFold, TimeSeriesSplit
 
-from gputree import bagging, bagging_cv, grid_search, rpart
+from gputree import bagging, bagging_cv, grid_search, rpart, rpart_batch
 from tables import load, random_table
 
 KYPHOSIS = ("Kyphosis ~ .", load("kyphosis"))
@@ -98,6 +98,40 @@ def test_a_splitter_gets_the_response_and_the_groups():
 
 def test_a_tree_takes_a_splitter():
     assert_array_equal(*(rpart(*KYPHOSIS, xval=xval).cptable for xval in (KFold(3), np.arange(81) // 27)))
+
+
+@pytest.mark.parametrize("weights", [np.ones(120), np.arange(120.0) % 4])
+@pytest.mark.parametrize("splitter", SPLITTERS)
+def test_xerror_is_the_mean_loss_of_the_rows_held_out(splitter, weights):
+    options = {"minsplit": 8, "cp": 0.02}
+    fit = rpart(FORMULA, TABLE, xval=splitter, weights=weights, **options)
+    cps, root_risk = fit.cptable.CP.to_numpy(), fit.frame.dev.iloc[0]
+    cut = np.sqrt(cps[-1] * cps[-2]) * root_risk
+    losses, rows = [], []
+    for train, test in splitter.split(TABLE):
+        tree = rpart(FORMULA, TABLE.iloc[train], weights=weights[train], xval=0, minsplit=8, cp=0)
+        pruned = tree.prune(cut * weights[train].sum() / weights.sum() / tree.frame.dev.iloc[0])
+        losses += list((pruned.predict(TABLE.iloc[test]) - TABLE.y.iloc[test]) ** 2)
+        rows += list(test)
+    mean = np.average(losses, weights=weights[rows])
+    variance = np.average((losses - mean) ** 2, weights=weights[rows])
+    expected = np.array([mean, np.sqrt(variance / len(set(rows)))]) * weights.sum() / root_risk
+    assert_allclose(fit.cptable[["xerror", "xstd"]].iloc[-1], expected)
+
+
+def test_xpred_has_no_value_for_a_row_that_is_never_held_out():
+    predicted = rpart(*KYPHOSIS, xval=TimeSeriesSplit(2)).xpred()
+    assert predicted[:27].isna().all(axis=None) and predicted[27:].notna().all(axis=None)
+    with pytest.raises(ValueError, match="hold out no row twice"):
+        rpart(*KYPHOSIS, xval=SPLITTERS[-1]).xpred()
+
+
+def test_the_trees_of_a_batch_share_a_generator_of_pairs():
+    entries = [{}, {"subset": np.arange(120) >= 10}]
+    fits = rpart_batch(FORMULA, TABLE, entries, xval=TimeSeriesSplit(3).split(TABLE))
+    for fit, entry in zip(fits, entries, strict=True):
+        alone = rpart(FORMULA, TABLE, xval=TimeSeriesSplit(3).split(TABLE), **entry)
+        assert_array_equal(fit.cptable, alone.cptable)
 
 
 @pytest.mark.parametrize(

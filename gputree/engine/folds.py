@@ -56,6 +56,38 @@ class Folds:
         marks, holdout = self.marks(fold)
         return (marks != 0) & (marks != holdout)
 
+    def held_out_rows(self, folds: range) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that some consecutive folds hold out, and the position of each one's fold among those."""
+        rows, places = [], []
+        first = 0  # of a repeat's folds
+        for numbers, labels in zip(self.numbers, self.labels, strict=True):
+            low, high = max(folds.start - first, 0), min(folds.stop - first, len(labels))
+            if low < high:
+                rows.append(np.flatnonzero((numbers > low) & (numbers <= high)))
+                places.append(numbers[rows[-1]] + (first - folds.start - 1))
+            first += len(labels)
+        return np.concatenate(rows), np.concatenate(places)
+
+    def shares(self, weights: np.ndarray | None) -> np.ndarray:
+        """The share of the weight that each fold trains on."""
+        if len(self.numbers) == 1 and self.are_labels:
+            held_out = np.bincount(self.numbers[0], weights)[1:]
+            # The folds before and after are added up, since subtracting one from the total could cancel.
+            before, after = np.cumsum(held_out), np.cumsum(held_out[::-1])[::-1]
+            return (np.append(0, before[:-1]) + np.append(after[1:], 0)) / before[-1]
+        weights = np.ones(len(self.numbers[0])) if weights is None else weights
+        trained = np.array([weights[self.training(fold)].sum() for fold in range(len(self))])
+        return trained / weights[self.numbers[0] != 0].sum()
+
+    def coverage(self, weights: np.ndarray | None) -> tuple[float, float]:
+        """How often the weight is held out, and the share of the rows that ever is. Both are 1 for labels."""
+        if len(self.numbers) == 1 and self.are_labels:
+            return 1.0, 1.0
+        members = self.numbers[0] != 0
+        times = np.sum([numbers[members] > 0 for numbers in self.numbers], axis=0)
+        mean = np.average(times, weights=None if weights is None else weights[members])
+        return float(mean), float(np.mean(times > 0))
+
     def names(self) -> pd.MultiIndex:
         pairs = [(repeat + 1, label) for repeat, own in enumerate(self.labels) for label in own]
         return pd.MultiIndex.from_tuples(pairs, names=["repeat", "fold"])
@@ -124,17 +156,12 @@ def read_folds(
     return Folds([_among(members, own) for own in numbers], labels)
 
 
-def read_tree_folds(design: Design, xval: Any, seed: int, members: np.ndarray | None) -> np.ndarray | None:
+def read_tree_folds(design: Design, xval: Any, seed: int, members: np.ndarray | None) -> Folds | None:
     """The folds behind `xerror`, which are not stratified; or None where fewer than two are asked for."""
     n_rows = len(design.rows) if members is None else np.count_nonzero(members)
     if xval is None or (_is_count(xval) and min(checks.whole("xval", xval, 0), n_rows) < 2):
         return None
-    folds = read_folds(design, xval, seed, members=members, stratify=False)
-    if len(folds.numbers) > 1 or not folds.are_labels:
-        raise ValueError(
-            "xerror needs folds that hold out each row once and train on the rest: use grid_search"
-        )
-    return folds.numbers[0]
+    return read_folds(design, xval, seed, members=members, stratify=False)
 
 
 def check_seed(seed: Any) -> int:

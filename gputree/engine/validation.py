@@ -11,6 +11,7 @@ import numpy as np
 
 from gputree.engine import budget, cptable, forest
 from gputree.engine.control import Control
+from gputree.engine.folds import Folds
 from gputree.engine.growing import Engine
 from gputree.engine.plans import Plan
 from gputree.engine.progress import Progress
@@ -26,42 +27,42 @@ _ROWS_PER_PIECE = 2**12
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """One tree to fit. `members` is a mask of its rows, and `folds` labels them from 1."""
+    """One tree to fit. `members` is a mask of its rows."""
 
     control: Control
     criterion: Criterion
     weights: np.ndarray | None = None
     members: np.ndarray | None = None
-    folds: np.ndarray | None = None
+    folds: Folds | None = None
 
     @cached_property
     def shares(self) -> np.ndarray:
         """The share of the weight that each fold's tree is grown on."""
         if self.folds is None:
             return np.empty(0)
-        held_out = np.bincount(self.folds, self.weights)[1:]
-        if np.count_nonzero(held_out) < 2:
+        shares = self.folds.shares(self.weights)
+        if not shares.all():
             raise ValueError(
-                "xval puts every row of positive weight in one fold; give other folds, or xval=0"
+                "xval puts every row of positive weight in one fold, or out of one's training rows; "
+                "give other folds, or xval=0"
             )
-        # The folds before and after are added up, since subtracting one from the total could cancel.
-        before, after = np.cumsum(held_out), np.cumsum(held_out[::-1])[::-1]
-        return (np.append(0, before[:-1]) + np.append(after[1:], 0)) / before[-1]
+        if not self.folds.coverage(self.weights)[0]:
+            raise ValueError("xval holds out no row of positive weight; give other folds, or xval=0")
+        return shares
 
     def main_plan(self) -> Plan:
-        marks = (
-            self.folds if self.folds is not None or self.members is None else self.members.astype(np.int32)
-        )
-        return Plan(
-            self.control, self.criterion, self.weights, None if marks is None or marks.all() else marks
-        )
+        members = self.members if self.folds is None else self.folds.numbers[0] != 0
+        marks = None if members is None or members.all() else members.astype(np.int32)
+        return Plan(self.control, self.criterion, self.weights, marks)
 
     def fold_plans(self) -> list[Plan]:
+        if self.folds is None:
+            return []
         # A fold's alpha is cp x share x the main root's risk. Its own root's is no greater, so it is
         # safe to grow by that, and the folds need not wait for the main tree.
         return [
-            Plan(self.control, self.criterion, self.weights, self.folds, label, True, share)
-            for label, share in enumerate(self.shares.tolist(), start=1)
+            Plan(self.control, self.criterion, self.weights, *self.folds.marks(fold), True, share)
+            for fold, share in enumerate(self.shares.tolist())
         ]
 
     def finish_folds(
@@ -72,8 +73,7 @@ class Request:
         assert self.folds is not None
         shares = self.shares[folds.start : folds.stop]
         trees = forest.prune(grown, self.control.cp * root_risk * shares, roots=roots)
-        rows = ((self.folds > folds.start) & (self.folds <= folds.stop)).nonzero()[0]
-        return trees, shares, rows, self.folds[rows] - (folds.start + 1)
+        return trees, shares, *self.folds.held_out_rows(folds)
 
 
 @dataclass
@@ -85,6 +85,7 @@ class Fit:
     n_splits: np.ndarray
     risks: np.ndarray
     moments: cptable.SumsByPruning | None = None  # of w e and w e^2, over the held-out rows
+    coverage: tuple[float, float] = (1.0, 1.0)  # see `Folds.coverage`
 
     def table(self) -> np.ndarray:
         """CP, nsplit and rel_error; then xerror and xstd if there were folds."""
@@ -92,9 +93,10 @@ class Fit:
         scale = root.risk or np.nan
         columns = [self.complexities / scale, self.n_splits, self.risks / scale]
         if self.moments is not None:
-            first, second = self.moments.totals().T  # already in units of the root's risk
+            times_held_out, share_held_out = self.coverage
+            first, second = self.moments.totals().T / times_held_out  # already in units of the root's risk
             with np.errstate(invalid="ignore", over="ignore"):  # an infinite error has no spread
-                spread = np.maximum(second - first * first / root.weight, 0)
+                spread = np.maximum(second - first * first / root.weight, 0) / share_held_out
                 columns += [first, np.sqrt(spread * (root.weight / root.n))]  # as if the mean weight were 1
         return np.array(columns).T
 
@@ -146,6 +148,7 @@ def _finish_main(request: Request, grown: Trees, root: np.ndarray) -> Fit:
     fit = Fit(trees, *cptable.prunings(trees.nodes, alpha[0]))
     if request.folds is not None:
         fit.moments = cptable.SumsByPruning(cptable.thresholds(fit.complexities), 2)
+        fit.coverage = request.folds.coverage(request.weights)
     return fit
 
 

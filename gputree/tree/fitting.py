@@ -1,6 +1,6 @@
 """`rpart` and `rpart_batch`: from a table and options to fitted trees."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, Unpack
 
@@ -44,7 +44,7 @@ def rpart(
 
     method: "anova", "class", "poisson", "exp" or a `Method`; by default the response decides.
     weights, subset: an array or a column name; `subset` is a boolean mask.
-    xval: a number of folds, drawn from `seed`, or a label per row.
+    xval: a number of folds, drawn from `seed`, a label per row, a splitter, or (train, test) pairs.
     device, threads, memory: where to run, and a budget in bytes. They never change the result.
 
     The other options are rpart's: minsplit, minbucket, cp, maxdepth, maxcompete, maxsurrogate,
@@ -160,7 +160,8 @@ def _read_requests(design: Design, method: Any, entries: list[dict[str, Any]]) -
         members = once(read_subset, entry.get("subset"))
         weights = once(read_weights, entry.get("weights"), members)
         criterion = once(read_criterion, weights, members, *chain.from_iterable(parameters.items()))
-        folds = once(read_tree_folds, design, entry["xval"], once(check_seed, entry["seed"]), members)
+        xval = once(list, entry["xval"]) if isinstance(entry["xval"], Iterator) else entry["xval"]
+        folds = once(read_tree_folds, design, xval, once(check_seed, entry["seed"]), members)
         return Request(control, criterion, weights, members, folds if criterion.can_score else None)
 
     requests: list[Request] = []

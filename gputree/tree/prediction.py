@@ -87,16 +87,18 @@ def held_out(state: State, cp: Any, xval: Any) -> pd.DataFrame:
         if folds is None:
             raise ValueError("xpred needs at least two rows, and an xval of at least two folds")
         request = replace(request, folds=folds)
+    if request.folds is not None and len(request.folds.numbers) > 1:
+        raise ValueError("xpred needs folds that hold out no row twice: give it another xval")
     engine = Engine(design, training.resources, request.control, request.criterion, len(request.shares))
     values = predict_held_out(engine, request, root_risk, cuts * (root_risk or 1))[training.selection]
     if cp is None:  # R's xpred has a first threshold of its own, which names the column if it fits
-        if np.array_equal(values[:, 0], values[:, -1]):
+        if np.array_equal(values[:, 0], values[:, -1], equal_nan=True):
             cuts[0] = cuts[-1]
         cuts, values = cuts[:-1], values[:, :-1]
     columns: Any = values.T
     if isinstance(state.criterion, Classes):
-        columns = map(pd.Index(state.schema.classes).take, values.T.astype(np.intp))
-    table = pd.DataFrame(dict(enumerate(columns)), training.index)
+        columns = map(pd.Index(state.schema.classes).take, np.nan_to_num(values.T).astype(np.intp))
+    table = pd.DataFrame(dict(enumerate(columns)), training.index).mask(np.isnan(values))
     return table.set_axis(pd.Index(cuts, name="cp"), axis=1)
 
 
