@@ -83,7 +83,7 @@ class _Estimator(BaseEstimator):
     def feature_importances_(self) -> np.ndarray:
         """The model's importance, in the order of the columns of X. It sums to 1 unless nothing was split."""
         check_is_fitted(self)
-        names = [variable.name for variable in self.model_._state.schema.variables]
+        names = self.model_._state.schema.input_columns
         earned = self._importance().reindex(names, fill_value=0).to_numpy(np.float64)
         return earned / (earned.sum() or 1)
 

@@ -1,5 +1,7 @@
 """Text that would ruin a tree: identifiers are left out, and numbers with stray words refused."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,6 +11,7 @@ import gputree
 from gputree import limits
 from gputree.cli import run
 from gputree.data.design import prepare
+from gputree.estimators import BaggingClassifier, TreeClassifier
 from gputree.notices import GputreeWarning
 
 
@@ -74,6 +77,26 @@ def test_a_bare_array_still_has_the_identifier_in_its_place(tmp_path):
     for model in fit, gputree.load(tmp_path / "model"):
         assert list(model.predict(x)) == list(model.predict(x[:, [0, 2]])) == list(fit.predict())
         assert list(model.predict(x[7])) == [fit.predict()[7]]
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+@pytest.mark.parametrize("estimator", [TreeClassifier(), BaggingClassifier(mfinal=2)])
+def test_an_identifier_keeps_its_place_among_the_importances(estimator, as_array):
+    table = tickets()
+    x = table.drop(columns="y")
+    without = estimator.fit(x[["x", "z"]], table.y).feature_importances_
+    with pytest.warns(GputreeWarning):
+        estimator.fit(x.to_numpy() if as_array else x, table.y)
+    assert list(estimator.feature_importances_) == [without[0], 0, without[1]]
+
+
+def test_an_old_ensemble_that_split_an_identifier_and_an_enum_still_grows_on():
+    tickets, sizes = [f"T{row}" for row in range(30)], pl.Series(list("sml") * 10, dtype=pl.Enum(list("sml")))
+    table = pl.DataFrame({"ticket": tickets, "size": sizes, "y": np.arange(30.0) % 7})
+    old = gputree.load(Path(__file__).parent / "data/models/identifier-v1.gputree")
+    grown = old.extend(table, 4)
+    assert grown.predict(table, mfinal=2).equals(old.predict(table))
+    assert len(grown.trees) == 4 and set(grown.trees[3].splits["var"]) == {"ticket", "size"}
 
 
 def test_a_table_is_read_again_as_its_model_read_it():
