@@ -163,7 +163,7 @@ def grid(
     Writes a row per cell, with its mean score, the standard error and the mean number of leaves.
     """
     from gputree import checks
-    from gputree.data.files import write_table
+    from gputree.cli.files import write_table
 
     cells, rule = read_grid(grid), checks.choice("--rule", rule, _RULES)
     check_table_output(output, data)
