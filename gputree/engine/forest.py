@@ -9,7 +9,7 @@ import numpy as np
 
 from gputree.data.columns import to_host
 from gputree.data.matrix import Matrix, on_gpu
-from gputree.engine import budget
+from gputree.engine import budget, slim
 from gputree.engine.devices import Resources, is_on, run_somewhere
 from gputree_kernels.backend import Backend
 from gputree_kernels.blocks import Array, Strided
@@ -83,6 +83,9 @@ class ForestBuilder:
 
 def select(source: Trees, roots: np.ndarray | None = None, inner: np.ndarray | None = None) -> Trees:
     """A compact copy of some trees, without what lies below a node that is not marked `inner`."""
+    if slim.is_slim(source):
+        assert inner is None
+        return source if roots is None else slim.select(source, np.searchsorted(source.roots, roots))
     builder = ForestBuilder(source)
     builder.add(source, roots, inner)
     return builder.trees()
@@ -90,6 +93,12 @@ def select(source: Trees, roots: np.ndarray | None = None, inner: np.ndarray | N
 
 def pieces(source: Trees, parts: Iterable[slice]) -> Iterator[Trees]:
     """Compact copies of some of the compact trees at a time, each at the cost of its own nodes."""
+    if slim.is_slim(source):
+        for part in parts:
+            own = range(len(source.roots))[part]
+            whole = len(own) == len(source.roots)
+            yield source if whole else slim.without_spare_sides(slim.select(source, own))
+        return
     inner, complexity = source.nodes["left"] >= 0, source.nodes["complexity"].copy()
     for part in parts:
         roots = np.ascontiguousarray(source.roots[part])
@@ -118,6 +127,8 @@ def join(parts: Sequence[Trees]) -> Trees:
     """All the trees of compact parts, in order."""
     if len(parts) == 1:
         return parts[0]
+    if slim.is_slim(parts[0]):
+        return slim.join(parts)
     builder = ForestBuilder(parts[0])
     for part in parts:
         builder.add(part)
@@ -165,7 +176,9 @@ class Rows:
 
     def send(self, trees: Trees, **fields: Any) -> None:
         """Run a `Descent` with these fields, of which the arrays may be on the host."""
-        fields = {"nodes": trees.nodes, "splits": trees.splits, "sides": trees.sides} | fields
+        prefix = "slim_" if slim.is_slim(trees) else ""
+        fields |= {prefix + "nodes": trees.nodes, prefix + "splits": trees.splits}
+        fields |= {"slim": bool(prefix), "sides": trees.sides}
         if len(self):
             with self.backend.active():
                 self._descent.bind(**{name: self._place(value) for name, value in fields.items()})

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gputree.engine.slim import is_slim
 from gputree.ensemble.learners import LEARNERS
 from gputree.ensemble.model import Ensemble
 from gputree.ensemble.state import EnsembleState
@@ -15,6 +16,7 @@ from gputree.limits import MAX_TREES
 from gputree.tree.archive import DamageError, FilePath
 from gputree.tree.files import Saved, write_model
 from gputree.tree.integrity import require
+from gputree_kernels.rules.descent import VALUE
 
 _HEADER = {
     "device": str,
@@ -74,6 +76,8 @@ def from_saved(saved: Saved) -> Ensemble:
     take, n_trees = partial(take_array, arrays, ""), len(saved.trees.roots)
     scale = take("scale", (n_trees,), math.ulp(0), _LARGEST_SCALE)
     model = learner.model(saved.trees, scale, saved.criterion, take("counts", (len(saved.schema.classes),)))
+    require("kind of trees", is_slim(saved.trees) == learner.slim)
+    require("node totals", model.term == VALUE or saved.trees.totals.shape[1] == model.width)
     require("number of trees", n_trees <= MAX_TREES * model.per_round, n_trees % model.per_round == 0)
     if "base" in arrays:
         model = replace(model, base=take("base", (model.width,), -_LARGEST))

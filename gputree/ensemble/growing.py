@@ -50,12 +50,19 @@ class Faults:
         self._n_trees += model.size
         self._n_clamped += run.n_clamped
         self._n_splits += len(splits)
-        self._inexact |= dict.fromkeys(np.unique(splits["variable"][splits["exact"] == 0]), model.trees)
+        if not run.learner.slim:  # whose learners promise no exhaustive search
+            self._inexact |= dict.fromkeys(np.unique(splits["variable"][splits["exact"] == 0]), model.trees)
         self._learner, self._model = run.learner, model
 
     def warn(self) -> None:
         warn_if_inexact(list(self._inexact.values()), self._design)
-        if not self._n_splits:
+        if not self._n_splits and self._learner.slim:
+            control = self._learner.control
+            warn(
+                "every tree is only a root: the response does not vary, or no split gains enough with "
+                f"minsplit={control.minsplit} and minbucket={control.minbucket}"
+            )
+        elif not self._n_splits:
             reason = why_unsplit(
                 tree_state(self._model, 0, self._design.schema, self._learner.control, "", 0)
             )

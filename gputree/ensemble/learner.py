@@ -53,6 +53,7 @@ class Learner(ABC):
     fitted: ClassVar[Any]  # `Ensemble`, or a subclass with more members
     methods: ClassVar[tuple[str, ...]] = ("class", "anova", "poisson", "exp")
     sequential: ClassVar[bool] = False  # whether a round must wait for the one before
+    slim: ClassVar[bool] = False  # whether its models hold slim trees, which `engine/slim.py` makes
     by_vote: ClassVar[bool] = False  # as in `Additive`
     defaults: ClassVar[dict[str, Any]] = {"maxcompete": 0}  # where they differ from those of one tree
     readers: ClassVar[dict[str, Callable[[Any], Any]]] = {}  # they check its own options, which files keep

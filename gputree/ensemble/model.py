@@ -15,6 +15,7 @@ from gputree.ensemble import plots, scoring
 from gputree.ensemble.additive import Additive
 from gputree.ensemble.growing import Faults
 from gputree.ensemble.learner import Learner
+from gputree.ensemble.slim_tree import SlimTree
 from gputree.ensemble.state import EnsembleState, Training, tree_state
 from gputree.ensemble.stopping import Validation
 from gputree.limits import MAX_TREES
@@ -104,7 +105,12 @@ class Ensemble:
 
     @property
     def trees(self) -> Sequence[Tree]:
+        """Those of a forest or of gradient boosting keep less than a `Tree`; see `SlimTree`."""
         state = self._state
+        if state.learner.slim:
+            return ByTree(
+                len(state.model.scale), partial(SlimTree, state.model, schema=state.schema), "trees"
+            )
         shared = state.schema, state.learner.control, state.device, state.n_dropped
         return ByTree(len(state.model.scale), lambda at: Tree(tree_state(state.model, at, *shared)), "trees")
 

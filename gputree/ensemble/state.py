@@ -17,6 +17,7 @@ from gputree.data.schema import Schema
 from gputree.engine import cptable, forest
 from gputree.engine.control import Control
 from gputree.engine.devices import Resources, run_somewhere
+from gputree.engine.slim import is_slim
 from gputree.engine.validation import Fit
 from gputree.ensemble import scoring
 from gputree.ensemble.additive import Additive
@@ -92,8 +93,9 @@ class EnsembleState:
         nodes = trees.nodes[: trees.roots[n_trees]] if n_trees < len(scale) else trees.nodes
         inner = np.flatnonzero(nodes["left"] >= 0)
         primaries = nodes["first_split"][inner]
-        earned = trees.splits["improve"][primaries] * scale[np.searchsorted(trees.roots, inner, "right") - 1]
-        if self.model.criterion.code == ANOVA:
+        earned = scale[np.searchsorted(trees.roots, inner, "right") - 1]
+        earned *= trees.splits["gain" if is_slim(trees) else "improve"][primaries]
+        if self.model.criterion.code == ANOVA and not is_slim(trees):
             earned *= nodes["risk"][inner]
         names = [variable.name for variable in self.schema.variables]
         totals = np.bincount(trees.splits["variable"][primaries], earned, len(names))

@@ -9,9 +9,10 @@ import numpy as np
 
 from gputree.data.schema import Schema
 from gputree.engine.control import Control, read_options
+from gputree.engine.slim import is_slim
 from gputree.limits import MAX_ROWS
 from gputree.methods import CRITERIA, Criterion
-from gputree.tree import integrity
+from gputree.tree import integrity, slim_files
 from gputree.tree.archive import DamageError, FilePath, read_archive, write_archive
 from gputree.tree.integrity import require
 from gputree.tree.state import EXACT_DIGITS, State
@@ -61,10 +62,7 @@ def write_model(
     arrays: Mapping[str, np.ndarray],
 ) -> None:
     """`trees` are compact. `header` is JSON with finite numbers; `arrays` are numeric, of one or two axes."""
-    columns = {name: getattr(trees, name).astype(code, copy=False) for name, code in _PLAIN.items()}
-    for part, fields in _COLUMNS.items():
-        records = getattr(trees, part)
-        columns |= {f"{part}/{name}": records[name].astype(code, copy=False) for name, code in fields.items()}
+    columns = slim_files.to_arrays(trees) if is_slim(trees) else _columns(trees)
     sections = {
         "kind": kind,
         "method": criterion.name,
@@ -74,6 +72,14 @@ def write_model(
         "model": header,
     }
     write_archive(path, sections, columns | {_OWN + name: array for name, array in arrays.items()})
+
+
+def _columns(trees: Trees) -> dict[str, np.ndarray]:
+    columns = {name: getattr(trees, name).astype(code, copy=False) for name, code in _PLAIN.items()}
+    for part, fields in _COLUMNS.items():
+        records = getattr(trees, part)
+        columns |= {f"{part}/{name}": records[name].astype(code, copy=False) for name, code in fields.items()}
+    return columns
 
 
 def _control_state(control: Control) -> dict[str, Any]:
@@ -102,8 +108,13 @@ def read_model(path: FilePath) -> Saved:
         require("method", sections["method"] in CRITERIA)
         schema, criterion, control = _read_settings(sections)
         integrity.check_criterion(criterion, schema)
-        trees = _take_trees(arrays, schema)
-        integrity.check_trees(trees, schema, criterion)
+        levels = [len(variable.levels) * (variable.kind == "factor") for variable in schema.variables]
+        if version > 1 and sections["kind"] == "ensemble" and "roots" not in arrays:
+            trees = slim_files.from_arrays(arrays, np.array(levels, np.int64))
+            integrity.check_slim_trees(trees, schema, criterion)
+        else:
+            trees = _take_trees(arrays, np.array(levels, np.int64))
+            integrity.check_trees(trees, schema, criterion)
         require("names of arrays", all(name.startswith(_OWN) for name in arrays))
     own = {name.removeprefix(_OWN): array.astype(array.dtype.type) for name, array in arrays.items()}
     return Saved(sections["kind"], trees, schema, criterion, control, sections["model"], own, version)
@@ -134,7 +145,7 @@ def _take(arrays: dict[str, np.ndarray], name: str, code: str) -> np.ndarray:
     return array
 
 
-def _take_trees(arrays: dict[str, np.ndarray], schema: Schema) -> Trees:
+def _take_trees(arrays: dict[str, np.ndarray], n_levels: np.ndarray) -> Trees:
     parts = {name: _take(arrays, name, code).astype(np.dtype(code).type) for name, code in _PLAIN.items()}
     for part, record in (("nodes", NODE), ("splits", SPLIT)):
         columns = {name: _take(arrays, f"{part}/{name}", code) for name, code in _COLUMNS[part].items()}
@@ -143,8 +154,7 @@ def _take_trees(arrays: dict[str, np.ndarray], schema: Schema) -> Trees:
         parts[part] = np.zeros(lengths.pop(), record)
         for name, column in columns.items():
             parts[part][name] = column
-    n_levels = [len(variable.levels) * (variable.kind == "factor") for variable in schema.variables]
-    return Trees(**parts, n_levels=np.array(n_levels, np.int64))
+    return Trees(**parts, n_levels=n_levels)
 
 
 def save_tree(state: State, path: FilePath) -> None:

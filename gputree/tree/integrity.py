@@ -61,6 +61,21 @@ def check_trees(trees: Trees, schema: Schema, criterion: Criterion) -> None:
     _check_figures(trees, criterion)
 
 
+def check_slim_trees(trees: Trees, schema: Schema, criterion: Criterion) -> None:
+    """Their positions were worked out, or checked, as they were read. Only class trees have totals."""
+    nodes, splits, n_totals = trees.nodes, trees.splits, trees.totals.shape[1]
+    require("majority sides", _within(nodes["majority"], RIGHT, LEFT))
+    require("node sizes", _within(nodes["weight"], 0), nodes["weight"][trees.roots] > 0)
+    require("node values", _within(nodes["value"]))
+    require("figures of splits", _within(splits["gain"]))
+    on_values = (splits["first_side"] < 0) & (splits["cut"] != -np.inf)  # not missing against present
+    _check_cuts(splits["cut"][on_values], splits["variable"][on_values], schema)
+    if n_totals:
+        require("node totals", isinstance(criterion, Classes), n_totals == criterion.n_totals)
+        require("node totals", _within(trees.totals, 0))
+        _check_classes(nodes["value"], n_totals)
+
+
 def _check_links(nodes: np.ndarray, roots: np.ndarray) -> None:
     """Each tree is binary, in preorder, and starts where the one before it ends."""
     left, right, parent, depth = (nodes[name].copy() for name in ("left", "right", "parent", "depth"))
@@ -98,16 +113,19 @@ def _check_splits(trees: Trees, schema: Schema) -> None:
     require("positions of sides", splits["first_side"] == np.where(counts, counts.cumsum() - counts, -1))
     require("sides", counts.sum() == len(trees.sides), _within(trees.sides, RIGHT, LEFT))
     require("sides", _within(splits["low_side"], RIGHT, LEFT), (splits["low_side"] != NOWHERE) | (counts > 0))
-    cuts, cut_variables = splits["cut"][counts == 0], variables[counts == 0]
+    _check_cuts(splits["cut"][counts == 0], variables[counts == 0], schema)
+    require("figures of splits", _within(splits["count"], 0, MAX_ROWS), _within(splits["exact"], 0, 1))
+    require("figures of splits", _within(splits["improve"]), _within(splits["adj"]))
+
+
+def _check_cuts(cuts: np.ndarray, variables: np.ndarray, schema: Schema) -> None:
     bounds = np.array(
         [
             (0.5, len(variable.levels) - 1.5) if variable.kind in ("factor", "ordered") else (-np.inf, np.inf)
             for variable in schema.variables
         ]
     )
-    require("cuts", _within(cuts, *bounds[cut_variables].T))
-    require("figures of splits", _within(splits["count"], 0, MAX_ROWS), _within(splits["exact"], 0, 1))
-    require("figures of splits", _within(splits["improve"]), _within(splits["adj"]))
+    require("cuts", _within(cuts, *bounds[variables].T))
 
 
 def _check_figures(trees: Trees, criterion: Criterion) -> None:
@@ -121,7 +139,11 @@ def _check_figures(trees: Trees, criterion: Criterion) -> None:
         require("node totals", _within(totals, 0))
         require("node values", _within(values, 0 if isinstance(criterion, Poisson) else -_LARGEST))
     if isinstance(criterion, Classes):
-        require("node classes", _within(values, 0, criterion.n_totals - 1), values == np.floor(values))
+        _check_classes(values, criterion.n_totals)
+
+
+def _check_classes(values: np.ndarray, n_classes: int) -> None:
+    require("node classes", _within(values, 0, n_classes - 1), values == np.floor(values))
 
 
 def check_cptable(table: np.ndarray, n_splits: int) -> None:

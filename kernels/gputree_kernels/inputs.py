@@ -44,7 +44,7 @@ class Batch:
 
 
 class Trees(NamedTuple):
-    """Any number of trees as flat host arrays. See NODE and SPLIT for the records."""
+    """Any number of trees as flat host arrays. The records are NODE and SPLIT, or their slim forms."""
 
     nodes: np.ndarray
     totals: np.ndarray  # node x n_totals

@@ -56,6 +56,27 @@ SPLIT = _record(
 )
 SPLIT_WORDS = SPLIT.itemsize // 8
 
+# What slim trees keep of the two. Fields of one name mean the same, so `routing` reads either pair.
+SLIM_NODE = _record(
+    weight=_FLOAT,
+    value=_FLOAT,
+    left=_INT32,
+    right=_INT32,
+    first_split=_INT32,
+    n_fallback=_INT16,
+    n_compete=np.int8,  # always 0
+    majority=np.int8,
+)
+MOST_FALLBACKS = 2**15 - 1
+
+SLIM_SPLIT = _record(
+    first_side=_INT,
+    cut=_FLOAT,
+    gain=_FLOAT,  # of a primary split: its improvement, in units of risk for anova too
+    variable=_INT32,
+    low_side=_INT32,
+)
+
 VARIABLE = _record(
     n_levels=_INT,  # 0 unless the variable is an unordered factor
     ordered=_INT,

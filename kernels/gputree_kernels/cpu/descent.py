@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from ..blocks import Array, stack_int32, stack_words
-from ..compiling import entry, inline_host
+from ..compiling import entry, host, inline_host
 from ..records import LEFT
 from ..rules.arithmetic import from_bits, to_bits
-from ..rules.descent import Descent, arrive, open_descent, root_for, row_start
+from ..rules.descent import Descent, arrive, open_descent, root_for, row_start, walk
 from ..rules.routing import step_down
 from .vectors import WIDTH, append, load, load_first
 
@@ -18,6 +18,8 @@ GROUP = 256
 # A hop is an inner node's numeric split in three words: the cut, where the variable starts in x, and
 # the low and the high child in 32 bits each. A child that is a leaf is written as ~child.
 HOP_WORDS = 3
+# Listing so many hops takes as long as they save a row in a tree.
+_NODES_PER_DESCENT = 16
 
 
 @inline_host
@@ -26,20 +28,30 @@ def _marked(nodes: Array, node: int) -> int:
 
 
 def prepare(descent: Descent) -> None:
-    n_nodes = len(descent.nodes)
-    if np.size(descent.hops) < HOP_WORDS * n_nodes:
-        descent.bind(hops=np.empty(2 * HOP_WORDS * n_nodes, np.int64))
-    _list_hops(descent.address, n_nodes)
+    """List the hops, unless the rows are too few to repay it."""
+    n_nodes = len(descent.slim_nodes if descent.slim else descent.nodes)
+    descent.bind(has_hops=n_nodes <= _NODES_PER_DESCENT * descent.n_rows * descent.n_trees)
+    if descent.has_hops:
+        if np.size(descent.hops) < HOP_WORDS * n_nodes:
+            descent.bind(hops=np.empty(2 * HOP_WORDS * n_nodes, np.int64))
+        _list_hops(descent.address, n_nodes)
 
 
 @entry
 def _list_hops(address: int, n_nodes: int) -> None:
     descent = open_descent(address)
-    nodes = descent.nodes
+    if descent.slim:
+        _list_hops_of(descent, descent.slim_nodes, descent.slim_splits, n_nodes)
+    else:
+        _list_hops_of(descent, descent.nodes, descent.splits, n_nodes)
+
+
+@inline_host
+def _list_hops_of(descent: Descent, nodes: Array, splits: Array, n_nodes: int) -> None:
     for node in range(n_nodes):
         record, hop = nodes[node], descent.hops[HOP_WORDS * node :]
         if record.left >= 0:
-            split = descent.splits[record.first_split]
+            split = splits[record.first_split]
             left, right = _marked(nodes, record.left + 0), _marked(nodes, record.right + 0)
             low, high = (left, right) if split.low_side == LEFT else (right, left)
             hop[0] = to_bits(split.cut if split.first_side < 0 else math.nan)
@@ -48,8 +60,19 @@ def _list_hops(address: int, n_nodes: int) -> None:
 
 def descend(address: int, _line: int, start: int, stop: int) -> None:
     """A pass over rows."""
-    descent, starts = open_descent(address), stack_words(GROUP)
-    nodes, hops, x = descent.nodes, descent.hops, descent.x
+    descent = open_descent(address)
+    if not descent.has_hops:
+        for index in range(start, stop):
+            walk(descent, index, 0, descent.n_trees)
+    elif descent.slim:
+        _hop(descent, descent.slim_nodes, descent.slim_splits, start, stop)
+    else:
+        _hop(descent, descent.nodes, descent.splits, start, stop)
+
+
+@host
+def _hop(descent: Descent, nodes: Array, splits: Array, start: int, stop: int) -> None:
+    hops, x, starts = descent.hops, descent.x, stack_words(GROUP)
     places, moving, latest = stack_int32(GROUP), stack_int32(GROUP), stack_int32(GROUP)
     for first in range(start, stop, GROUP):
         size = min(GROUP, stop - first)
@@ -69,19 +92,13 @@ def descend(address: int, _line: int, start: int, stop: int) -> None:
                     place = hop[2] << 32 * (value >= cut) >> 32
                     if math.isnan(value) or math.isnan(cut):  # a gap or a factor takes the whole rule
                         child = step_down(
-                            nodes,
-                            descent.splits,
-                            descent.sides,
-                            node,
-                            x,
-                            starts[member],
-                            descent.variable_stride,
+                            nodes, splits, descent.sides, node, x, starts[member], descent.variable_stride
                         )
                         place = ~node if child == node else _marked(nodes, child)
                     places[member] = latest[turn] = place
                 n_moving = _drop_arrived(moving, latest, n_moving)
             for member in range(size):
-                arrive(descent, tree, first + member, ~places[member])
+                arrive(descent, nodes, tree, first + member, ~places[member])
 
 
 @inline_host

@@ -9,9 +9,8 @@ import numpy as np
 
 from ..blocks import Block, array, integer, opener
 from ..records import MISSING, SAME
-from ..rules.descent import arrive, open_descent, root_for, row_start
+from ..rules.descent import open_descent, walk
 from ..rules.lanes import add, lane, lane_sum, n_lanes
-from ..rules.routing import step_down
 from .warp import device, kernel, thread_index, warp_index
 
 
@@ -59,19 +58,10 @@ def flag_entries(address: int, size: int) -> None:
 
 @kernel
 def descend_rows(address: int, first_row: int, stop_row: int, first_tree: int, stop_tree: int) -> None:
-    """A thread takes a row through the trees in turn, so that its votes add up in their order."""
-    descent, index = open_descent(address), first_row + thread_index()
-    if index >= stop_row:
-        return
-    nodes, start = descent.nodes, row_start(descent, index)
-    for tree in range(first_tree, stop_tree):
-        node, above = root_for(descent, tree, index), -1
-        while node != above and nodes[node].left >= 0:
-            above = node
-            node = step_down(
-                nodes, descent.splits, descent.sides, node, descent.x, start, descent.variable_stride
-            )
-        arrive(descent, tree, index, node)
+    """A thread to a row."""
+    index = first_row + thread_index()
+    if index < stop_row:
+        walk(open_descent(address), index, first_tree, stop_tree)
 
 
 @cache

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from ..blocks import Block, array, integer, opener
+from ..blocks import Array, Block, array, integer, opener
 from ..compiling import inline_rule
-from ..records import NODE, SPLIT
+from ..records import NODE, SLIM_NODE, SLIM_SPLIT, SPLIT
 from .lanes import product
+from .routing import step_down
 
 # What a tree adds, times its scale: 1 to its leaf's class, its leaf's value to one column, or its leaf's
 # probability to each class.
@@ -15,8 +16,12 @@ VOTE, VALUE, PROBABILITIES = range(3)
 class Descent(Block):
     nodes = array(NODE)
     splits = array(SPLIT)
+    slim = integer()  # whether the next two stand in for those
+    slim_nodes = array(SLIM_NODE)
+    slim_splits = array(SLIM_SPLIT)
     sides = array(np.int8)
     hops = array(np.int64)  # CPU only: the nodes again, laid out for speed
+    has_hops = integer()
     roots = array(np.int64)
     n_trees = integer()
     paired = integer()  # whether each row has a root of its own instead; then n_trees is 1
@@ -54,7 +59,7 @@ def root_for(descent: Descent, tree: int, index: int) -> int:
 
 
 @inline_rule
-def arrive(descent: Descent, tree: int, index: int, node: int) -> None:
+def arrive(descent: Descent, nodes: Array, tree: int, index: int, node: int) -> None:
     """Record that a row ends in a node."""
     width = descent.width
     if width == 0:
@@ -62,10 +67,30 @@ def arrive(descent: Descent, tree: int, index: int, node: int) -> None:
     elif not (descent.has_skips and descent.skips[tree * descent.n_rows + index]):
         first, scale = index * width, descent.scale[tree]
         if descent.term == VOTE:
-            descent.sums[first + int(descent.nodes[node].value)] += scale
+            descent.sums[first + int(nodes[node].value)] += scale
         elif descent.term == VALUE:
             column = tree % width if width > 1 else 0
-            descent.sums[first + column] += product(scale, descent.nodes[node].value)
+            descent.sums[first + column] += product(scale, nodes[node].value)
         else:
             for column in range(width):
                 descent.sums[first + column] += product(scale, descent.probabilities[node * width + column])
+
+
+@inline_rule
+def _walk(descent: Descent, nodes: Array, splits: Array, index: int, first_tree: int, stop_tree: int) -> None:
+    start = row_start(descent, index)
+    for tree in range(first_tree, stop_tree):
+        node, above = root_for(descent, tree, index), -1
+        while node != above and nodes[node].left >= 0:
+            above = node
+            node = step_down(nodes, splits, descent.sides, node, descent.x, start, descent.variable_stride)
+        arrive(descent, nodes, tree, index, node)
+
+
+@inline_rule
+def walk(descent: Descent, index: int, first_tree: int, stop_tree: int) -> None:
+    """Take a row through some trees in turn, so that its votes add up in their order."""
+    if descent.slim:
+        _walk(descent, descent.slim_nodes, descent.slim_splits, index, first_tree, stop_tree)
+    else:
+        _walk(descent, descent.nodes, descent.splits, index, first_tree, stop_tree)
