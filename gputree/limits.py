@@ -13,6 +13,8 @@ MAX_FORMULA_OPERATORS = 100
 MAX_TREES = 1_000_000
 MAX_GRID_CELLS = 1_000_000
 MAX_MODEL_BYTES = 8 * 2**30
+# Of a baseline hazard. One with more event times is thinned.
+MAX_KNOTS = 4096
 MAX_PLOTTED_LEAVES = 256
 # Risks are sums of weight times squared response, which must stay finite.
 MAX_MAGNITUDE = 1e90

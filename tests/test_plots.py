@@ -209,7 +209,7 @@ def test_survival_curves_start_at_one_and_step_down():
     fit = gputree.rpart("Surv(pgtime, pgstat) ~ .", load("stagec"), maxdepth=2)
     ax, curves = fit.plot_survival(), fit.survival()
     for line, label in zip(ax.lines, ax.get_legend().get_texts(), strict=True):
-        curve = curves[curves["node"] == int(label.get_text())]
+        curve = curves[curves["node"] == int(label.get_text().split()[1].rstrip(":"))]
         assert line.get_xydata().tolist() == [[0, 1], *curve[["time", "survival"]].to_numpy().tolist()]
         assert line.get_drawstyle() == "steps-post"
 

@@ -63,7 +63,7 @@ SEARCH = group(
     metric=(
         str,
         "NAME",
-        "error, mse, deviance, mae, logloss, brier, auc, risk or a scikit-learn scorer. "
+        "error, mse, deviance, mae, logloss, brier, auc, concordance, risk or a scikit-learn scorer. "
         "By default the method's own, or risk with --loss or --prior.",
     ),
     checkpoint=(Path, "FOLDER", "Keep finished parts here, so that the same command resumes."),

@@ -146,8 +146,15 @@ class Schema:
             values = match_levels(given, self.class_labels, parts[0].name)[0][:, None]
         else:
             values = response_values(self.response_kind, parts, index, self.censored, self.rates)
-        offsets = [Part(term.name, evaluate(term, read)) for term in self.offsets]
-        return Response(self.response_kind, values, total_offset(offsets, index, self.rates), self.declared)
+        return Response(self.response_kind, values, self._offset(table), self.declared)
+
+    def encode_offset(self, data: Any) -> np.ndarray | None:
+        """The sum of a new table's offsets, or None if the formula has none."""
+        return self._offset(self._table(data)) if self.offsets else None
+
+    def _offset(self, table: Table) -> np.ndarray | None:
+        parts = [Part(term.name, evaluate(term, partial(self._read, table))) for term in self.offsets]
+        return total_offset(parts, table.index, self.rates)
 
     def _read(self, table: Table, name: str) -> Column:
         """A new table's column. Where training had dates or durations, text may stand for them."""

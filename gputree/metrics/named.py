@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gputree.methods.hazard import follow_up
 from gputree.methods.rates import deviance
 from gputree.metrics.base import Metric, Predictions, Truth
+from gputree.metrics.concordance import concordance
 
 _LEAST_PROBABILITY = np.finfo(float).eps
 
@@ -38,6 +40,17 @@ class Area(Metric):
             rest = np.bincount(ranks, weights * (codes != code))
             areas.append((own / own.sum() * (rest.cumsum() - rest / 2)).sum() / rest.sum())
         return float(sum(areas) / len(areas))
+
+
+class Concordance(Metric):
+    """Harrell's C: how often the row with the earlier event has the higher rate."""
+
+    def evaluate(self, truth: Truth, predictions: Predictions) -> float:
+        rows = follow_up(truth.response, truth.weights).take(truth.rows)
+        score = concordance(rows, predictions.values[predictions.picks])
+        if np.isnan(score):
+            raise ValueError("concordance needs an event that another row outlasts, among those it scores")
+        return score
 
 
 def _expected(truth: Truth, predictions: Predictions) -> np.ndarray:
@@ -97,6 +110,7 @@ NAMED: dict[str, Metric] = {
         MeanLoss("brier", on_probabilities=True, losses=_brier),
         MeanLoss("risk", losses=_risk),
         Area("auc", maximize=True, on_probabilities=True),
+        Concordance("concordance", maximize=True),
     )
 }
 # Those that each method takes, with its default first.
@@ -104,6 +118,6 @@ BY_METHOD = {
     "anova": ("mse", "mae", "risk"),
     "class": ("error", "logloss", "brier", "auc", "risk"),
     "poisson": ("deviance", "mse", "mae", "risk"),
-    "exp": ("deviance", "risk"),
+    "exp": ("deviance", "concordance", "risk"),
     "user": ("risk", "mse", "mae"),
 }

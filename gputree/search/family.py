@@ -15,8 +15,10 @@ from gputree.engine.devices import Resources
 from gputree.engine.folds import Folds
 from gputree.engine.progress import Progress
 from gputree.methods import PARAMETERS, Classes, Criterion, fit_criterion, method_name
+from gputree.methods.hazard import follow_up
 from gputree.metrics import Metric, Predictions, Truth
-from gputree.metrics.named import Area
+from gputree.metrics.concordance import has_pairs
+from gputree.metrics.named import Area, Concordance
 from gputree.notices import warn
 from gputree.search.cells import Cells
 from gputree.search.metrics import scored_rows
@@ -91,13 +93,19 @@ class Family(ABC):
                 raise ValueError(
                     f"metric 'risk' depends on {name}, so it cannot compare the values of {name}"
                 )
-        for fold in range(len(folds) if is_area or design.weights is not None else 0):
+        times = follow_up(design.response, design.weights) if isinstance(self.metric, Concordance) else None
+        for fold in range(len(folds) if is_area or times is not None or design.weights is not None else 0):
             rows, name = scored_rows(design, folds, fold), folds.describe(fold)
             if not len(rows):
                 raise ValueError(f"the weights are all zero in {name}; give fewer or other folds")
             if is_area and not np.ptp(design.response.values[rows]):
                 raise ValueError(
                     f"auc needs two classes in every fold, but {name} has one; give fewer or other folds"
+                )
+            if times is not None and not has_pairs(times.take(rows)):
+                raise ValueError(
+                    f"concordance needs an event that another row outlasts in every fold, but {name} has "
+                    "none; give fewer or other folds"
                 )
         if design.weights is not None and not folds.are_labels:
             for fold in range(len(folds)):

@@ -66,8 +66,9 @@ def grid_search(
         such as scikit-learn's `TimeSeriesSplit`; or (train, test) pairs of row positions.
     stratify: True, False, or labels to balance across folds. By default a class response is.
     groups: labels; the rows of a group stay in one fold.
-    metric: "error", "mse", "deviance", "mae", "logloss", "brier", "auc", "risk", a function (truth,
-        predicted), or a scikit-learn scorer. By default the method's own, or "risk" under a loss or prior.
+    metric: "error", "mse", "deviance", "mae", "logloss", "brier", "auc", "concordance", "risk", a function
+        (truth, predicted), or a scikit-learn scorer. By default the method's own, or "risk" under a loss
+        or prior.
     maximize, predict_type: for a function, whether higher is better, and "prob" to get probabilities.
     checkpoint: a folder that keeps finished parts, so that the same call resumes.
     client, device: a Dask client whose workers share the work, or a list of this machine's GPUs.

@@ -8,7 +8,7 @@ from typing import Any, Self
 import pandas as pd
 
 from gputree import checks
-from gputree.tree import notebook, prediction, pruning, rules, summary, survival, tables, text
+from gputree.tree import notebook, prediction, pruning, rules, scoring, summary, survival, tables, text
 from gputree.tree.state import State
 
 
@@ -84,6 +84,13 @@ class Tree:
         """
         return prediction.predict(self._state, data, type)
 
+    def evaluate(self, data: Any = None, *, y: Any = None) -> scoring.Evaluation:
+        """The `error`, and the `confusion` table or the `concordance`, on rows with a known response.
+
+        Without `data` they are the training rows. After a fit to `(X, y)`, give such a pair, or `y=`.
+        """
+        return scoring.evaluate_tree(self._state, data, y)
+
     def residuals(self, type: str = "usual") -> pd.Series:
         """Of the training rows: "usual", "pearson" or "deviance"."""
         return prediction.residuals(self._state, type)
@@ -135,9 +142,12 @@ class Tree:
         """
         return rules.table(self._state, None if missing is None else checks.flag("missing", missing))
 
-    def survival(self) -> pd.DataFrame:
-        """Each leaf's Kaplan-Meier curve: `node`, `time`, `at_risk`, `events` and `survival`."""
-        return self._table(survival.curves)
+    def survival(self, confidence: float | None = None) -> pd.DataFrame:
+        """Each leaf's Kaplan-Meier curve: `node`, `time`, `at_risk`, `events` and `survival`.
+
+        With a `confidence` such as 0.95, also the pointwise limits `lower` and `upper`.
+        """
+        return survival.curves(self._state, confidence)
 
     def median_survival(self) -> pd.Series:
         """The time at which each leaf's curve falls to one half; NaN if it never does."""
@@ -177,9 +187,9 @@ class Tree:
         """A bar for each entry of `variable_importance`."""
         return _plots().plot_importance(self.variable_importance, ax, **options)
 
-    def plot_survival(self, ax: Any = None) -> Any:
-        """Each leaf's Kaplan-Meier curve."""
-        return _plots().plot_survival(self.survival(), ax)
+    def plot_survival(self, ax: Any = None, **options: Any) -> Any:
+        """Each leaf's Kaplan-Meier curve, with its confidence band, censoring marks and numbers at risk."""
+        return _plots().plot_survival(self._state, ax, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the tree, without its training rows, for `gputree.load`."""

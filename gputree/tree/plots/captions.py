@@ -27,12 +27,12 @@ def box_lines(state: State, node: int, counts: bool, digits: int, narrow: bool) 
         shown = range(len(totals)) if _shows_all_classes(state, counts, narrow) else [code]
         overall = criterion.probabilities(state.trees.totals[:1])
         detail = 0.1 if overall[overall > 0].min(initial=1) < _RARE else 0.01
-        cells = [_count(totals[k]) if counts else _probability(shares[k], detail) for k in shown]
+        cells = [weight_text(totals[k]) if counts else _probability(shares[k], detail) for k in shown]
         lines = [plain(state.schema.classes[code], _LEVEL), (" / " if counts else "  ").join(cells)]
     else:
         lines = [figure(record["value"], digits)]
         if counts and isinstance(criterion, Poisson):
-            lines.append(f"{_count(totals[0])} event{'s' * int(totals[0] != 1)}")
+            lines.append(f"{weight_text(totals[0])} event{'s' * int(totals[0] != 1)}")
     share = record["weight"] / nodes["weight"][0]
     percent = "<1%" if share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
     size = [f"n = {record['n']:,}", percent]
@@ -51,7 +51,7 @@ def _probability(share: float, detail: float) -> str:
     return f"{share:.{decimals}f}".removeprefix("0")
 
 
-def _count(weight: float) -> str:
+def weight_text(weight: float) -> str:
     return f"{weight:,.0f}" if weight % 1 == 0 and weight < 1e15 else figure(weight, 3)
 
 
@@ -73,16 +73,16 @@ def key(state: State, counts: bool, narrow: bool) -> str:
     return f"Boxes: {', '.join(parts)}, rows and share"
 
 
-def question_lines(state: State, node: int, digits: int, narrow: bool) -> list[str]:
-    """The condition under which a row goes left."""
+def question_lines(state: State, node: int, digits: int, narrow: bool, side: int = LEFT) -> list[str]:
+    """The condition under which a row goes to one side."""
     position = state.trees.nodes["first_split"][node]
     split = state.trees.splits[position]
-    variable, low = state.schema.variables[split["variable"]], split["low_side"] == LEFT
+    variable, low = state.schema.variables[split["variable"]], split["low_side"] == side
     name, width = plain(variable.name, _NAME), 20 if narrow else 30
     if variable.kind == "factor":
-        left, right = (tables.levels_sent(state, split, side) for side in (LEFT, RIGHT))
-        lines, complete = _list_levels(f"{name} =", left, width)
-        others, others_complete = _list_levels(f"{name} ≠", right, width)
+        sent, rest = (tables.levels_sent(state, split, each) for each in (side, -side))
+        lines, complete = _list_levels(f"{name} =", sent, width)
+        others, others_complete = _list_levels(f"{name} ≠", rest, width)
         return others if others_complete and not complete else lines
     if variable.kind == "ordered":
         level = variable.levels[int(split["cut"]) + (not low)]
@@ -94,6 +94,23 @@ def question_lines(state: State, node: int, digits: int, narrow: bool) -> list[s
         whole = len(f"{abs(split['cut']):.0f}") if abs(split["cut"]) < 1e9 else 0
         condition = f"{'<' if low else '≥'} {text.cut_text(state, position, max(digits, whole))}"
     return [f"{name} {condition}"] if len(name) + len(condition) < width else [name, condition]
+
+
+def conditions(state: State, node: int, digits: int) -> list[str]:
+    """The answers on the way from the root to a node, without bounds that a later one tightens."""
+    nodes, answers, bounded = state.trees.nodes, [], set()
+    while (parent := nodes["parent"][node]) >= 0:
+        side = LEFT if nodes["left"][parent] == node else RIGHT
+        split = state.trees.splits[nodes["first_split"][parent]]
+        answer = " ".join(question_lines(state, parent, digits, False, side))
+        is_factor = state.schema.variables[split["variable"]].kind == "factor"
+        bound = split["variable"], is_factor or split["low_side"] == side
+        if bound not in bounded:
+            answers.append(answer)
+        if " ≠ " not in answer:  # the levels that it leaves out are only those that reached the node
+            bounded.add(bound)
+        node = parent
+    return answers[::-1]
 
 
 def _list_levels(start: str, levels: Sequence[Any], width: int) -> tuple[list[str], bool]:

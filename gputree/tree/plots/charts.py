@@ -16,7 +16,6 @@ from gputree.tree.plots.style import (
     CONTRAST,
     LITERAL,
     MUTED,
-    PALETTE,
     add_legend,
     figure,
     new_axes,
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
 
 _TICK_INCHES = 0.7
 _MOST_MARKERS = 40
-_DASHES = ("-", "--", ":", "-.")
 
 
 def plot_tree(state: State, ax: Axes | None = None, **options: Any) -> Axes:
@@ -155,22 +153,10 @@ def plot_importance(importance: pd.Series, ax: Axes | None = None, *, top: int |
     return ax
 
 
-def plot_survival(curves: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """A Kaplan-Meier curve for each node of a long table with node, time, at_risk, events and survival."""
-    groups = list(curves.groupby("node", sort=False))
-    columns = -(-len(groups) // 14) if len(groups) <= len(PALETTE) * len(_DASHES) else 0
-    ax, start = new_axes(ax, (5.8 + 1.2 * columns, 4.2)), min(curves["time"].min(), 0)
-    lines = []
-    for index, (_, curve) in enumerate(groups):
-        style: dict[str, Any] = {
-            "color": PALETTE[index % len(PALETTE)],
-            "linestyle": _DASHES[index // len(PALETTE) % len(_DASHES)],
-        }
-        times, shares = np.append(start, curve["time"]), np.append(1, curve["survival"])
-        lines += ax.step(times, shares, where="post", linewidth=1.6, **style)
-    ax.set(xlim=(start, None), ylim=(-0.02, 1.03))
-    style_axes(ax, "Time", "Survival")
-    if columns:
-        labels = [node for node, _ in groups]
-        add_legend(ax, lines, labels, "Node", loc="center left", bbox_to_anchor=(1, 0.5), ncols=columns)
-    return ax
+def plot_survival(state: State, ax: Axes | None = None, **options: Any) -> Axes:
+    """The Kaplan-Meier curves of the leaves. docs/survival.md describes the options."""
+    require("matplotlib", "plot", "plotting")
+    from gputree.tree.plots.survival import draw_curves
+
+    checks.known_options(options, draw_curves.__kwdefaults__ or ())
+    return draw_curves(state, ax, **options)
