@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from gputree.ensemble.fitting import autoprune
     from gputree.ensemble.learners.adaboost import boosting, boosting_cv
     from gputree.ensemble.learners.bagging import bagging, bagging_cv
+    from gputree.ensemble.learners.gradient.learner import gradient_boosting
     from gputree.ensemble.model import Ensemble, Interrupted
     from gputree.loading import load
     from gputree.methods import Method
@@ -34,6 +35,7 @@ __all__ = [
     "bagging_cv",
     "boosting",
     "boosting_cv",
+    "gradient_boosting",
     "grid_search",
     "load",
     "rpart",
@@ -47,6 +49,7 @@ _EXPORTS = {
     "gputree.ensemble.fitting": ("autoprune",),
     "gputree.ensemble.learners.adaboost": ("boosting", "boosting_cv"),
     "gputree.ensemble.learners.bagging": ("bagging", "bagging_cv"),
+    "gputree.ensemble.learners.gradient.learner": ("gradient_boosting",),
     "gputree.ensemble.model": ("Ensemble", "Interrupted"),
     "gputree.loading": ("load",),
     "gputree.methods": ("Method",),

@@ -3,6 +3,7 @@
 import sys
 import threading
 import time
+from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Self
 
@@ -35,6 +36,13 @@ class Progress:
                 self._bar = tqdm(
                     total=self._total, initial=self._done, unit=self._unit, leave=False, file=sys.stderr
                 )
+
+    def describe(self, status: Callable[[], str], total: int) -> None:
+        """Show some text beside the bar from its next update on, and move its end."""
+        self._total = total
+        if self._bar is not None:
+            self._bar.total = total
+            self._bar.set_postfix_str(status(), refresh=False)
 
     def __enter__(self) -> Self:
         return self

@@ -73,9 +73,17 @@ class Validation:
             self._best = size - 1
         return size - 1 - self._best >= self._patience
 
+    def status(self) -> str:
+        """For a progress bar."""
+        return describe_search(self._metric.name, self._results[-1][1], self._best + 1)
+
     def curve(self) -> Curve:
         errors, scores = np.array(self._results).reshape(-1, 2).T
         return Curve(errors, scores, self._metric.name, self._best + 1)
+
+
+def describe_search(metric: str, latest: float, best: int) -> str:
+    return f"{metric} {latest:.5g}, best at {best:,}"
 
 
 def _read_table(design: Design, validation: Any) -> tuple[np.ndarray, scoring.Labelled]:

@@ -1,0 +1,224 @@
+"""The settings of gradient boosting, and its public function."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self, Unpack
+
+import numpy as np
+
+from gputree import checks
+from gputree.data.design import Design
+from gputree.data.schema import Schema
+from gputree.engine.devices import Resources
+from gputree.engine.growing import Engine
+from gputree.engine.progress import Progress
+from gputree.ensemble.additive import Additive
+from gputree.ensemble.fitting import read_call
+from gputree.ensemble.learner import Learner, Run
+from gputree.ensemble.learners.gradient import defaults
+from gputree.ensemble.learners.gradient.losses import LINKS, LOG_LOSS, loss_of, width_of
+from gputree.ensemble.learners.gradient.model import GradientEnsemble
+from gputree.ensemble.learners.gradient.sizing import FoldCurve, Tuning, grow_runs
+from gputree.ensemble.model import grow_ensemble
+from gputree.limits import MAX_MAGNITUDE
+from gputree.methods import Criterion
+from gputree.metrics import read_metric
+from gputree.options import FitOptions
+from gputree_kernels.inputs import Trees
+from gputree_kernels.rules.descent import VALUE
+
+# Options of one tree that mean nothing here, and what serves in their place.
+_INSTEAD = {
+    "cp": "use min_gain",
+    "shrink": "use l2",
+    "xval_loss": "use metric",
+    "split": "splits follow the gain in log loss",
+    "maxcompete": "its trees keep no competitors",
+    "max_exact_levels": "it orders the levels of a factor",
+}
+
+
+def gradient_boosting(
+    formula: Any,
+    data: Any,
+    *,
+    mfinal: int | None = None,
+    learning_rate: float | None = None,
+    l2: float | None = None,
+    min_hessian: float | None = None,
+    min_gain: float | None = None,
+    subsample: float | None = None,
+    mtry: int | float | None = None,
+    xval: Any = None,
+    validation: Any = None,
+    patience: int | None = None,
+    metric: Any = None,
+    maximize: bool | None = None,
+    **options: Unpack[FitOptions],
+) -> GradientEnsemble:
+    """Boost trees on a loss: `gradient_boosting("y ~ .", table)` or `gradient_boosting(X, y)`.
+
+    mfinal: the number of rounds. By default cross-validation chooses it.
+    learning_rate: multiplies each tree's values.
+    l2: the penalty on a leaf's value, which is -G / (H + l2).
+    min_hessian, min_gain: the least H on each side of a split, and the gain that it must exceed.
+    subsample: the share of the rows that each round draws.
+    mtry: how many predictors each node draws; or as a float, what share of them.
+    xval: the folds that choose the size: a number, a label per row, or a splitter.
+    validation: a table, `(X, y)` or `(X, y, weights)` that chooses it in their place.
+    patience: stop once so many rounds in a row have not improved the held-out score.
+    metric, maximize: that score, as in `grid_search`. By default it is the loss.
+
+    The other options are those of `rpart`. Defaults follow the table's size: see docs/gradient-boosting.md.
+    Ctrl-C raises `Interrupted`, which holds the rounds so far.
+    """
+    given = dict(options, mfinal=mfinal, learning_rate=learning_rate, l2=l2, min_hessian=min_hessian)
+    given |= {"min_gain": min_gain, "subsample": subsample, "mtry": mtry, "xval": xval}
+    training, learner = read_call(GradientBoosting, formula, data, given)
+    design = training.design
+    columns = {name: own for name in ("weights", "subset", "xval") if isinstance(own := given.get(name), str)}
+    no_folds = isinstance(xval, Real | np.bool_) and checks.whole("xval", int(xval > 0) and xval, 0) == 0
+    if patience is None and mfinal is None:
+        patience = defaults.patience(learner.settled(design).learning_rate)
+    if validation is not None:
+        if not (xval is None or no_folds):
+            raise ValueError("xval and validation each choose the number of rounds: give only one")
+        stopping = {"validation": validation, "patience": patience, "metric": metric, "maximize": maximize}
+        learner = learner.resized(learner.mfinal)
+        return grow_ensemble(learner, training, columns, **stopping)
+    if no_folds and mfinal is None:
+        raise ValueError("with xval=0 nothing chooses the number of rounds: give mfinal or validation")
+    if no_folds or (xval is None and mfinal is not None):
+        for name, value in {"patience": patience, "metric": metric, "maximize": maximize}.items():
+            if value is not None:
+                raise ValueError(f"with mfinal, {name} needs xval or a validation table")
+        return grow_ensemble(learner, training, columns)
+    measure = None
+    if metric is not None or maximize is not None:
+        measure = read_metric(metric, design, learner.run(design).criterion, maximize=maximize)
+    tuning = Tuning(
+        defaults.N_FOLDS if xval is None else xval,
+        math.inf if patience is None else checks.whole("patience", patience, 1),
+        measure,
+        trims=mfinal is None,
+    )
+    return grow_ensemble(replace(learner, tuning=tuning), training, columns)
+
+
+def _read_mtry(mtry: Any) -> int | float:
+    if isinstance(mtry, Integral) and not isinstance(mtry, bool):
+        return checks.whole("mtry", mtry, 1)
+    if not 0 < checks.number("mtry", mtry) <= 1:
+        raise ValueError(f"mtry must be a whole number of predictors, or a share of at most 1.0, not {mtry}")
+    return float(mtry)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GradientBoosting(Learner):
+    """The options named in `unsettled` were not given, and get their values from the rows of each run."""
+
+    mfinal: int = defaults.MOST_ROUNDS
+    learning_rate: float = 0.0
+    l2: float = 0.0
+    min_hessian: float = 0.0
+    min_gain: float = 0.0
+    subsample: float = 1.0
+    mtry: int | float = 1.0
+    smoothing: float = 0.0
+    unsettled: frozenset[str] = frozenset()
+    tuning: Tuning | None = None  # until it is grown
+    curve: FoldCurve | None = None  # afterwards
+
+    name = "gradient_boosting"
+    fitted = GradientEnsemble
+    sequential = True
+    keywords = ("validation", "patience", "metric", "maximize")
+    defaults: ClassVar = {"maxcompete": 0, "maxsurrogate": 0, "cp": 0}
+    readers: ClassVar = {
+        "learning_rate": partial(checks.number, "learning_rate", low=1e-6, high=1),
+        "l2": partial(checks.number, "l2", low=0, high=MAX_MAGNITUDE),
+        "min_hessian": partial(checks.number, "min_hessian", low=0, high=MAX_MAGNITUDE),
+        "min_gain": partial(checks.number, "min_gain", low=0),
+        "subsample": partial(checks.number, "subsample", low=1e-6, high=1),
+        "mtry": _read_mtry,
+        "smoothing": partial(checks.number, "smoothing", low=0, high=MAX_MAGNITUDE),
+    }
+
+    @classmethod
+    def read(cls, options: Mapping[str, Any], schema: Schema, method: Any = None) -> Self:
+        given = {name: value for name, value in options.items() if value is not None}
+        for name in sorted(given.keys() & _INSTEAD):
+            raise ValueError(f"{name} does not apply to gradient_boosting: {_INSTEAD[name]}")
+        learner = super().read(given, schema, method)
+        if learner.mtry > len(schema.variables):
+            raise ValueError(f"mtry is {learner.mtry}, but there are only {len(schema.variables)} predictors")
+        if "minsplit" not in given:
+            control = replace(learner.control, minsplit=2 * learner.control.minbucket)
+            learner = replace(learner, control=control)
+        unsettled = defaults.NAMES - given.keys() - ({"minbucket"} if "minsplit" in given else set())
+        tuning = None if "mfinal" in given else Tuning(defaults.N_FOLDS, 0)
+        return replace(learner, unsettled=unsettled, tuning=tuning)
+
+    def settled(self, design: Design, members: np.ndarray | None = None) -> Self:
+        """With the defaults for the rows in a mask, or for all."""
+        if not self.unsettled and not (self.tuning and not self.tuning.patience):
+            return self
+        weights = np.ones(design.n_rows) if design.weights is None else design.weights
+        weights = weights[weights > 0 if members is None else (weights > 0) & members]
+        chosen = defaults.for_table(len(weights), len(design.schema.variables), float(weights.mean()))
+        chosen = {name: value for name, value in chosen.items() if name in self.unsettled}
+        controls = {name: chosen.pop(name) for name in ("maxdepth", "minbucket") if name in chosen}
+        if "minbucket" in controls:
+            controls["minsplit"] = 2 * controls["minbucket"]
+        learner = replace(self, control=replace(self.control, **controls), unsettled=frozenset(), **chosen)
+        if self.tuning and not self.tuning.patience:
+            tuning = self.tuning._replace(patience=defaults.patience(learner.learning_rate))
+            learner = replace(learner, tuning=tuning)
+        return learner
+
+    def resized(self, mfinal: int) -> Self:
+        return replace(self, mfinal=mfinal, tuning=None, curve=None)
+
+    def n_drawn_variables(self, n_variables: int) -> int:
+        return self.mtry if isinstance(self.mtry, int) else max(round(self.mtry * n_variables), 1)
+
+    def run(self, design: Design, members: np.ndarray | None = None, start: Additive | None = None) -> Run:
+        run = super().run(design, members, start)
+        run.learner = replace(self.settled(design, members), method=run.criterion.name)
+        return run
+
+    def fit(self, run: Run, design: Design, resources: Resources, client: Any = None) -> None:
+        n_rounds = min(self.mfinal, defaults.USUAL_ROUNDS) if self.tuning or run.watch else self.mfinal
+        n_trees = n_rounds * width_of(run.criterion) * (1 + defaults.N_FOLDS if self.tuning else 1)
+        engine = Engine(design, resources, run.learner.control, run.criterion, n_trees, n_rounds)
+        try:
+            with Progress(resources.progress, self.mfinal, "round") as progress:
+                progress.advance(run.start.size if run.start else 0)
+                self.grow(engine, [run], progress, lazy=False)
+        finally:
+            run.device = engine.backend.name
+
+    @classmethod
+    def grow(cls, engine: Engine, runs: Sequence[Run], progress: Progress | None, lazy: bool) -> None:
+        learners = [run.learner for run in runs]
+
+        def grow_afresh() -> None:
+            for run, learner in zip(runs, learners, strict=True):
+                run.learner = learner
+            grow_runs(engine, runs, progress)
+
+        engine.attempt(grow_afresh)
+
+    def model(self, trees: Trees, scale: np.ndarray, criterion: Criterion, counts: np.ndarray) -> Additive:
+        link, width = LINKS[loss_of(criterion)], width_of(criterion)
+        return Additive(trees, scale, criterion, counts, VALUE, link, per_round=width)
+
+    @property
+    def title(self) -> str:
+        return "Gradient boosting"
+
+    def smooth_metric(self) -> Any:
+        return LOG_LOSS if self.method == "class" else None
