@@ -49,7 +49,9 @@ class Rounds:
         """
         if keys is not None:
             self._trees["key"] = keys
-        return self._workspace.grow(self._trees)
+        grown = self._workspace.grow(self._trees)
+        grown.nodes["left"][: self.n_trees] = -1  # the stems, which have a child but no split to route by
+        return grown
 
     def route(self, trees: Trees) -> None:
         """Send every row of the table down the tree at each of `n_trees` roots."""

@@ -36,7 +36,7 @@ class Booster:
         learner: "GradientBoosting",
         target: Target,
         training: np.ndarray,
-        held_out: np.ndarray | None = None,
+        held_out: Any = None,
         keeps_trees: bool = True,
     ) -> None:
         self.learner, self.target, self.training, self.held_out = learner, target, training, held_out
@@ -137,6 +137,8 @@ class Team:
         self._keepers = [at for at, booster in enumerate(boosters) if booster.parts is not None]
         self._kept_lines = np.add.outer(np.array(self._keepers, np.int64) * self._width, range(self._width))
         self._store: forest.ForestBuilder | None = None
+        self._tallies: np.ndarray = np.zeros(2 * len(boosters), np.int64)
+        self._step: Step
 
     def play(self, engine: Engine, after_round: Callable[["Team"], bool]) -> None:
         """Play rounds until `after_round` says to stop. The boosters get their trees, also on Ctrl-C."""
@@ -186,14 +188,13 @@ class Team:
             booster.scores = None
         self._backend, self._loss_scales = backend, records["loss_scale"].copy()
         self._keys = np.concatenate([booster.variable_keys() for booster in boosters])
-        self._tallies = np.zeros(2 * len(boosters), np.int64)
         self._step = Step(
             loss=targets[0].loss,
             n_rows=rounds.n_rows,
             width=self._width,
             boosters=backend.upload(records),
             observed=backend.upload(np.array([target.observed for target in targets])),
-            weights=backend.upload(np.array(weights or [1.0])),
+            weights=backend.upload(np.array(weights) if weights else np.ones(1)),
             curvatures=backend.upload(np.array([booster.curvatures for booster in boosters])),
             tallies=backend.upload(self._tallies.copy()),
             places=backend.upload(np.array([booster.places() for booster in boosters])),

@@ -80,7 +80,7 @@ def gradient_boosting(
     training, learner = read_call(GradientBoosting, formula, data, given)
     design = training.design
     columns = {name: own for name in ("weights", "subset", "xval") if isinstance(own := given.get(name), str)}
-    no_folds = isinstance(xval, Real | np.bool_) and checks.whole("xval", int(xval > 0) and xval, 0) == 0
+    no_folds = isinstance(xval, Real | np.bool_) and xval == 0
     if patience is None and mfinal is None:
         patience = defaults.patience(learner.settled(design).learning_rate)
     if validation is not None:
@@ -170,7 +170,9 @@ class GradientBoosting(Learner):
         weights = weights[weights > 0 if members is None else (weights > 0) & members]
         chosen = defaults.for_table(len(weights), len(design.schema.variables), float(weights.mean()))
         chosen = {name: value for name, value in chosen.items() if name in self.unsettled}
-        controls = {name: chosen.pop(name) for name in ("maxdepth", "minbucket") if name in chosen}
+        controls: dict[str, Any] = {
+            name: chosen.pop(name) for name in ("maxdepth", "minbucket") if name in chosen
+        }
         if "minbucket" in controls:
             controls["minsplit"] = 2 * controls["minbucket"]
         learner = replace(self, control=replace(self.control, **controls), unsettled=frozenset(), **chosen)

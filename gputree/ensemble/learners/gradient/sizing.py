@@ -194,7 +194,7 @@ class _Umpire:
         for at, seat in enumerate(seats):
             if seat.fold >= 0:
                 folds.setdefault(seat.study, []).append((at, seat.fold))
-        self._judged = [(study, *np.array(pairs).T) for study, pairs in folds.items()]
+        self._judged = [(study, np.array(pairs).T) for study, pairs in folds.items()]
         self._seats, self._n_rounds = seats, 0
 
     def after_round(self, team: Team) -> bool:
@@ -202,7 +202,7 @@ class _Umpire:
             study.watch(team, number)
         if self._judged:
             losses = team.losses()
-            for study, numbers, folds in self._judged:
+            for study, (numbers, folds) in self._judged:
                 study.judge(team, numbers, folds, losses)
         if self._progress:
             if self._lone:
