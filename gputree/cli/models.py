@@ -8,7 +8,7 @@ from typer import Option
 import gputree
 from gputree.atomic import replacing
 from gputree.cli.app import command
-from gputree.cli.options import READING, Data, Model, TableOutput
+from gputree.cli.options import READING, Data, Model, TableOutput, scalar
 from gputree.cli.outputs import check_output, check_table_output, describe, emit
 from gputree.notices import require
 
@@ -53,8 +53,11 @@ def predict(
         Option(
             metavar="NAME",
             help="class, prob, vector, matrix or node; for an ensemble class, prob, share or votes. "
-            "By default classes or values.",
+            "With --times, survival. By default classes or values.",
         ),
+    ] = None,
+    times: Annotated[
+        str | None, Option(metavar="T,T,...", help="The times at which --type survival gives its chances.")
     ] = None,
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Copy a column, such as an identifier. Repeatable.")
@@ -73,6 +76,7 @@ def predict(
     from gputree.cli.files import write_table
     from gputree.cli.inputs import read_flags, read_like
     from gputree.data.tables import as_table
+    from gputree.tree.curves import read_times, wants_curves
     from gputree.tree.state import needed_variables
 
     check_table_output(output, model, data)
@@ -84,11 +88,19 @@ def predict(
     used = {
         name for term, is_used in zip(schema.terms, needed, strict=True) if is_used for name in term.columns
     }
+    moments = None if times is None else list(dict.fromkeys(map(scalar, times.split(","))))
+    if wants_curves(type, moments, (state if isinstance(fitted, gputree.Tree) else state.model).criterion):
+        read_times(moments)
+        used |= {name for term in schema.offsets for name in term.columns}
     # A model of a bare array matches columns by position, so it can rule none out by name.
     table = read_like(data, schema, None if schema.positional else used.union(kept), read_flags(options))
     for name in kept:
         as_table(table).locate(name)
-    predicted = pd.DataFrame(fitted.predict(table, type, *([] if mfinal is None else [mfinal])))
+    predicted = pd.DataFrame(
+        fitted.predict(table, type, *([] if mfinal is None else [mfinal]), times=moments)
+    )
+    if moments is not None:
+        predicted.columns = [f"survival_{time}" for time in moments]
     predicted = predicted.rename(columns=lambda name: f"predicted_{name}" if str(name) in kept else name)
     write_table(pd.concat([table[kept], predicted], axis=1), output)
 

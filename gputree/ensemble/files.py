@@ -13,6 +13,7 @@ from gputree.ensemble.model import Ensemble
 from gputree.ensemble.state import EnsembleState
 from gputree.ensemble.stopping import Curve
 from gputree.limits import MAX_TREES
+from gputree.tree import curves
 from gputree.tree.archive import DamageError, FilePath
 from gputree.tree.files import Saved, write_model
 from gputree.tree.integrity import require
@@ -47,6 +48,7 @@ def save_ensemble(state: EnsembleState, path: FilePath) -> None:
     arrays = {"scale": model.scale, "counts": model.counts, "base": np.full(model.width, model.base)}
     if curve is not None:
         arrays |= {"validation_error": curve.errors, "validation_score": curve.scores}
+    arrays |= curves.to_arrays(state.baseline)
     arrays |= {_LEARNER + name: array for name, array in learner.arrays().items()}
     write_model(path, "ensemble", model.trees, state.schema, model.criterion, learner.control, header, arrays)
 
@@ -89,9 +91,10 @@ def from_saved(saved: Saved) -> Ensemble:
     require("best_mfinal", (1 if validation else model.size) <= header["best_mfinal"] <= model.size)
     learner = replace(learner, control=saved.control, mfinal=model.size)
     learner = learner.restored(model, partial(take_array, arrays, _LEARNER))
+    baseline = curves.take_baseline(arrays, saved.criterion)
     require("names of arrays", not arrays)
     origin = header["device"], header["n_dropped"], header["checksum"], header["columns"]
-    return learner.fitted(EnsembleState(model, learner, saved.schema, *origin, validation))
+    return learner.fitted(EnsembleState(model, learner, saved.schema, *origin, validation, baseline))
 
 
 def take_array(

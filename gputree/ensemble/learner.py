@@ -13,6 +13,7 @@ from gputree.data.schema import Schema
 from gputree.engine.control import TREE_OPTIONS, Control, read_options
 from gputree.engine.devices import Resources
 from gputree.engine.folds import check_seed
+from gputree.engine.forest import Rows
 from gputree.engine.growing import Engine
 from gputree.engine.progress import Progress
 from gputree.ensemble.additive import Additive
@@ -140,6 +141,13 @@ class Learner(ABC):
     def why_clamped(self, n_classes: int) -> str:
         """What happened in a clamped round, and what would help."""
         return "the tree was no better than chance; try deeper trees or a smaller cp"
+
+    def training_values(self, model: Additive, size: int, design: Design, rows: Rows) -> np.ndarray:
+        """What `size` rounds predict for the training `rows`: out of bag or held out, where that is known.
+
+        The baseline hazard of survival curves rests on these.
+        """
+        return model.predict(rows, size)
 
     def without_rows(self, model: Additive, design: Design, resources: Resources) -> Self:
         """With all that it will need of the training rows once they are dropped."""

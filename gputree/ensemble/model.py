@@ -11,7 +11,7 @@ import pandas as pd
 from gputree import checks
 from gputree.engine.cluster import read_devices
 from gputree.engine.devices import Resources
-from gputree.ensemble import plots, scoring
+from gputree.ensemble import curves, plots, scoring
 from gputree.ensemble.additive import Additive
 from gputree.ensemble.growing import Faults
 from gputree.ensemble.learner import Learner
@@ -20,6 +20,7 @@ from gputree.ensemble.state import EnsembleState, Training, tree_state
 from gputree.ensemble.stopping import Validation
 from gputree.limits import MAX_TREES
 from gputree.options import ResourceOptions
+from gputree.tree.curves import wants_curves
 from gputree.tree.model import Tree
 from gputree.tree.plots import plot_importance
 from gputree_kernels.rules.descent import VALUE
@@ -146,13 +147,18 @@ class Ensemble:
         type: str | None = None,
         mfinal: int | None = None,
         *,
+        times: Any = None,
         device: str | None = None,
         threads: int | None = None,
     ) -> pd.Series | pd.DataFrame:
         """Labels ("class"), probabilities ("prob"), "votes", or each class's "share" of them; or values.
 
         Bagging's probabilities are the mean of its leaves', and AdaBoost's are its shares.
+        For method "exp", "survival" gives the chance of no event up to each of `times`, a column each.
         """
+        if wants_curves(type, times, self._state.model.criterion):
+            rates = self.predict(data, None, mfinal, device=device, threads=threads)
+            return curves.predict(self._state, data, rates, self._state.size(mfinal), times)
         state, model, classes = self._state, self._state.model, self._state.schema.classes
         kinds = ["class", "prob"] if classes else ["vector"]
         kinds += ["share", "votes"] if model.term != VALUE else [] if model.link == "mean" else ["link"]

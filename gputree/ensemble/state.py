@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ from gputree.engine.validation import Fit
 from gputree.ensemble import scoring
 from gputree.ensemble.additive import Additive
 from gputree.ensemble.stopping import Curve
+from gputree.methods import Survival
+from gputree.methods.hazard import Baseline, breslow, follow_up
 from gputree.tree.fitting import named
 from gputree.tree.state import State, needed_variables
 from gputree_kernels.records import ANOVA
@@ -46,6 +48,7 @@ class EnsembleState:
     origin: Training | int  # the training rows, or once they are dropped, their checksum
     columns: dict[str, str]  # by the option that named each, such as `weights`
     validation: Curve | None = None
+    known_baseline: Baseline | None = None  # what `baseline` was, once the rows are dropped
 
     @property
     def resources(self) -> Resources:
@@ -113,9 +116,24 @@ class EnsembleState:
             return self.learner
         return self.learner.without_rows(self.model, self.origin.design, self.resources)
 
+    @cached_property
+    def baseline(self) -> Baseline | None:
+        """What turns an `exp` model's rates into survival curves, at the size in use."""
+        if isinstance(self.origin, Training) and isinstance(self.model.criterion, Survival):
+            return self.estimate_baseline(self.size())
+        return self.known_baseline
+
+    def estimate_baseline(self, size: int) -> Baseline:
+        design = self.design()
+        work = partial(self.learner.training_values, self.model, size, design)
+        device = "cpu" if self.resources.device == "cpu" else "auto"  # the fit's may have been a cluster's
+        rates = self.with_rows(design.matrix, size, work, device=device)
+        return breslow(follow_up(design.response, design.weights), rates)
+
     def without_rows(self) -> "EnsembleState":
         model = replace(self.model)  # without its caches
-        return replace(self, model=model, learner=self.lasting_learner, origin=self.checksum)
+        learner, baseline = self.lasting_learner, self.baseline
+        return replace(self, model=model, learner=learner, origin=self.checksum, known_baseline=baseline)
 
     def read_again(self, table: Any, y: Any, resources: Resources, **choice: Any) -> Training:
         """The training rows from the caller's table, which must be the very same."""

@@ -12,6 +12,7 @@ from gputree.limits import MAX_KNOTS
 from gputree.methods import Criterion, Survival
 from gputree.methods.hazard import Baseline
 from gputree.tree.integrity import require
+from gputree.tree.state import State
 
 _ARRAYS = "baseline/times", "baseline/hazards"
 
@@ -49,6 +50,20 @@ def predict(baseline: Baseline, rates: pd.Series, offset: np.ndarray | None, tim
     risks = rates.to_numpy() if offset is None else rates.to_numpy() * np.exp(offset)
     chances = np.outer(-risks, baseline.at(numbers))
     return pd.DataFrame(np.exp(chances, out=chances), rates.index, labels, copy=False)
+
+
+def predict_tree(state: State, data: Any, rates: pd.Series, times: Any) -> pd.DataFrame:
+    """`rates` are the tree's for `data`, or for the training rows."""
+    if state.baseline is None:
+        raise ValueError(
+            "type='survival' needs the baseline hazard, which a tree from a file of format version 1 and "
+            "a tree of an ensemble lack: fit the tree again, or ask the ensemble"
+        )
+    if data is not None:
+        return predict(state.baseline.curve, rates, state.schema.encode_offset(data), times)
+    training = state.require_training("predicting without data")
+    offset = training.design.response.offset
+    return predict(state.baseline.curve, rates, None if offset is None else offset[training.selection], times)
 
 
 def to_arrays(baseline: Baseline | None) -> dict[str, np.ndarray]:

@@ -12,8 +12,9 @@ from gputree.engine.control import Control, read_options
 from gputree.engine.slim import is_slim
 from gputree.limits import MAX_ROWS
 from gputree.methods import CRITERIA, Criterion
-from gputree.tree import integrity, slim_files
+from gputree.tree import curves, integrity, slim_files
 from gputree.tree.archive import DamageError, FilePath, read_archive, write_archive
+from gputree.tree.baseline import TreeBaseline
 from gputree.tree.integrity import require
 from gputree.tree.state import EXACT_DIGITS, State
 from gputree_kernels.inputs import Trees
@@ -160,6 +161,8 @@ def _take_trees(arrays: dict[str, np.ndarray], n_levels: np.ndarray) -> Trees:
 def save_tree(state: State, path: FilePath) -> None:
     header = {"device": state.device, "n_dropped": int(state.n_dropped)}
     arrays = {"cptable": state.cptable, "cut_digits": state.cut_digits}
+    if state.baseline is not None:
+        arrays |= curves.to_arrays(state.baseline.curve) | {"baseline/at_risk": state.baseline.at_risk}
     write_model(path, "tree", state.trees, state.schema, state.criterion, state.control, header, arrays)
 
 
@@ -171,9 +174,21 @@ def tree_from_saved(saved: Saved) -> State:
     )
     require("header", header["device"].isprintable(), 0 <= header["n_dropped"] < 2**63)
     require("number of trees", len(trees.roots) == 1)
-    require("names of arrays", saved.arrays.keys() == {"cptable", "cut_digits"})
-    table, digits = saved.arrays["cptable"], saved.arrays["cut_digits"]
+    arrays = dict(saved.arrays)
+    baseline = _take_baseline(arrays, saved)
+    require("names of arrays", arrays.keys() == {"cptable", "cut_digits"})
+    table, digits = arrays["cptable"], arrays["cut_digits"]
     integrity.check_cptable(table, len(trees.nodes) // 2)
     require("digits of cuts", digits.dtype == np.int8, digits.shape == trees.splits.shape)
     require("digits of cuts", digits > 0, digits <= EXACT_DIGITS)
-    return State(trees, saved.schema, saved.criterion, saved.control, table, **header, known_digits=digits)
+    known: dict[str, Any] = {"known_digits": digits, "known_baseline": baseline}
+    return State(trees, saved.schema, saved.criterion, saved.control, table, **header, **known)
+
+
+def _take_baseline(arrays: dict[str, np.ndarray], saved: Saved) -> TreeBaseline | None:
+    if (curve := curves.take_baseline(arrays, saved.criterion)) is None:
+        return None
+    at_risk, n_knots = arrays.pop("baseline/at_risk", np.empty(0)), len(curve.times)
+    require("risk sets", at_risk.dtype == np.float64, at_risk.shape[:-1] == saved.trees.nodes.shape)
+    require("risk sets", min(n_knots, 1) <= at_risk.shape[1] <= n_knots, np.isfinite(at_risk), at_risk >= 0)
+    return TreeBaseline(curve, at_risk)

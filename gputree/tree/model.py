@@ -8,14 +8,25 @@ from typing import Any, Self
 import pandas as pd
 
 from gputree import checks
-from gputree.tree import notebook, prediction, pruning, rules, scoring, summary, survival, tables, text
+from gputree.tree import (
+    curves,
+    notebook,
+    prediction,
+    pruning,
+    rules,
+    scoring,
+    summary,
+    survival,
+    tables,
+    text,
+)
 from gputree.tree.state import State
 
 
 class Tree:
     """A fitted tree. It never changes: pruning returns a new one, and every table is the caller's copy.
 
-    It keeps its training rows until it is saved or pickled. `where`, `residuals`, `xpred`, the survival
+    It keeps its training rows until it is saved or pickled. `where`, `residuals`, `xpred`, the Kaplan-Meier
     curves and `predict()` without data need them.
     """
 
@@ -75,13 +86,17 @@ class Tree:
         self._state.require_training("where")
         return self.predict(type="node")
 
-    def predict(self, data: Any = None, type: str | None = None) -> Any:
+    def predict(self, data: Any = None, type: str | None = None, *, times: Any = None) -> Any:
         """A prediction for each row of `data`, or of the training rows, with their index.
 
         type: "class" (labels; the default for classes), "prob" (a column per class), "vector" (values,
         rates, or class numbers from 1; the default otherwise), "matrix" (the value and the method's own
         columns of `frame`) or "node". Columns are matched by name, and levels by label.
+
+        For method "exp", "survival" gives the chance of no event up to each of `times`, a column each.
         """
+        if curves.wants_curves(type, times, self._state.criterion):
+            return curves.predict_tree(self._state, data, self.predict(data), times)
         return prediction.predict(self._state, data, type)
 
     def evaluate(self, data: Any = None, *, y: Any = None) -> scoring.Evaluation:

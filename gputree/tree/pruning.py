@@ -73,8 +73,10 @@ def _keep(state: State, inner: np.ndarray) -> State:
     kept = replace(state, trees=forest.select(state.trees, inner=inner), known_digits=None)
     if state.known_digits is None:
         return kept
-    standing = np.isin(state.numbers, kept.numbers) & inner
-    return replace(kept, known_digits=state.known_digits[standing[state.split_nodes]])
+    standing = np.isin(state.numbers, kept.numbers)
+    baseline = state.known_baseline and state.known_baseline.pruned(state.trees.nodes["value"], standing)
+    digits = state.known_digits[(standing & inner)[state.split_nodes]]
+    return replace(kept, known_digits=digits, known_baseline=baseline)
 
 
 class _Step(NamedTuple):

@@ -15,7 +15,9 @@ from gputree.engine import forest
 from gputree.engine.control import Control
 from gputree.engine.devices import Resources
 from gputree.engine.validation import Request
-from gputree.methods import Criterion
+from gputree.methods import Criterion, Survival
+from gputree.methods.hazard import follow_up
+from gputree.tree.baseline import TreeBaseline, estimate_baseline
 from gputree_kernels.inputs import Trees
 from gputree_kernels.records import NODE, SPLIT
 
@@ -51,7 +53,8 @@ class State:
     """`trees` holds one tree in preorder, with unscaled complexities.
 
     `cptable` has the columns CP, nsplit and rel_error, then xerror and xstd if there were folds.
-    `known_digits` stands in for the rows in a pickle or a file: it is what `cut_digits` was.
+    `known_digits` and `known_baseline` stand in for the rows in a pickle or a file: they are what
+    `cut_digits` and `baseline` were.
     """
 
     trees: Trees
@@ -63,10 +66,11 @@ class State:
     n_dropped: int
     training: Training | None = None
     known_digits: np.ndarray | None = None
+    known_baseline: TreeBaseline | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         rest = self.schema, self.criterion, self.control, self.cptable, self.device, self.n_dropped
-        return State, (PickledTrees(self.trees), *rest, None, self.cut_digits)
+        return State, (PickledTrees(self.trees), *rest, None, self.cut_digits, self.baseline)
 
     @cached_property
     def numbers(self) -> np.ndarray:
@@ -129,6 +133,15 @@ class State:
                     values = self.training.design.x[variable][rows] if self.training else None
                     digits[split] = _digits_to_divide(cut, values)
         return digits
+
+    @cached_property
+    def baseline(self) -> TreeBaseline | None:
+        """What turns an `exp` tree's rates into survival curves."""
+        if self.training is None or not isinstance(self.criterion, Survival):
+            return self.known_baseline
+        rows = follow_up(self.training.design.response, self.training.request.weights)
+        rates, ends = self.trees.nodes["value"], self.find_ends()[0]
+        return estimate_baseline(rows.take(self.training.selection), rates, ends)
 
     def locate(self, nodes: int | Iterable[int]) -> np.ndarray:
         """The positions of nodes that are given by number."""

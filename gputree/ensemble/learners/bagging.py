@@ -195,6 +195,14 @@ class Bagging(Learner):
             [multiplicities(design, self.seed, numbers[at], source) > 0 for at in part]
         )
 
+    def training_values(self, model: Additive, size: int, design: Design, rows: forest.Rows) -> np.ndarray:
+        """A row that is in every sample gets the prediction of all the trees."""
+        model = model if size == model.size else model.take(slice(size))
+        sums, sizes = model.out_of_bag(rows, self.in_bag(design, size))
+        values, never_out = model.decide(sums, np.maximum(sizes, 1)[:, None]), np.flatnonzero(sizes == 0)
+        values[never_out] = model.predict(replace(rows, picks=never_out), size)
+        return values
+
     def without_rows(self, model: Additive, design: Design, resources: Resources) -> Self:
         work = partial(model.decider.out_of_bag, in_bag=self.in_bag(design, model.size))
         sums, sizes = _with_table(design, resources, work)
