@@ -55,3 +55,6 @@ def test_a_column_that_query_cannot_name_is_read_from_the_table(name):
         rules = gputree.rpart("y ~ .", table, cp=0, minsplit=2).rules(missing=True)
     for rule, n in zip(rules["rule"], rules["n"], strict=True):
         assert len(table.query(rule).dropna()) == n
+        for other in table[20:].reset_index(drop=True), table[::-1]:
+            with pytest.raises(ValueError, match="Length mismatch"):
+                other.query(rule)

@@ -21,6 +21,8 @@ _FUNCTIONS = ("abs", "exp", "log", "log10", "log1p", "sqrt")
 _OPERATORS = {"+": "+", "-": "-", "*": "*", "/": "/", "^": "**", "%%": "%", "%/%": "//"}
 _CONSTANTS = ("inf", "Inf")  # which `query` prefers to a column of that name
 _AS_TEXT = ".astype('object').astype('string')"
+# Raises unless the queried frame has the index of `table`. pandas would pair other rows by their labels.
+_ON_THE_SAME_ROWS = ".repeat(index.index.equals(@table.index)).set_axis(index.index)"
 _NANOSECONDS = 10**9
 _MAX_SECONDS = 9e9  # about what int64 nanoseconds can hold
 
@@ -163,5 +165,5 @@ def _quoted(name: str) -> str:
             f"DataFrame.query has no name for the column {name!r}, so the rules read it from a variable "
             "called `table`, which must be the frame that you query"
         )
-        return f"@table[{_literal(name)}]"
+        return f"@table[{_literal(name)}]{_ON_THE_SAME_ROWS}"
     return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name.replace('`', '``')}`"
