@@ -1,24 +1,20 @@
 """From the bytes of a CSV or TSV file to its records."""
 
 import csv
-import io
 import re
+import sys
 from collections.abc import Iterable, Iterator
-from itertools import filterfalse, islice
 
 from gputree.cli.files.options import Note
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "cp932", "cp949", "gb18030")
-_EVIDENCE_LINES = 8
-_SURE = 0.06  # below this confidence, chardet takes words such as "café" for Russian or Korean
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "cp932", "cp949", "gb18030")
 
 csv.field_size_limit(2**31 - 1)
 
 
 def as_utf8(raw: bytes, encoding: str | None, note: Note) -> bytes:
     """The text in UTF-8, with a plain line feed for each line end."""
-    data = raw if raw.isascii() and not encoding else _decode(raw, encoding, note).encode()
-    data = data.removesuffix(b"\x1a")  # the end-of-file mark of DOS
+    data = _decode(raw, encoding, note).encode().removesuffix(b"\x1a")  # the end-of-file mark of DOS
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if b"\0" in data:
@@ -31,14 +27,12 @@ def _decode(raw: bytes, encoding: str | None, note: Note) -> str:
     if not encoding:
         import chardet
 
-        # chardet is made for prose. A table's digits drown its few words, so it is shown the words alone.
-        lines = islice(filterfalse(bytes.isascii, io.BytesIO(raw)), _EVIDENCE_LINES)
-        words = dict.fromkeys(filterfalse(bytes.isascii, re.split(rb'[\t\r\n,;"]', b"".join(lines))))
-        found = chardet.detect(b" ".join(words), include_encodings=_ENCODINGS, compat_names=False)
-        encoding = found["encoding"] or "utf-8"
-        if encoding not in ("utf-8", "cp1252") and found["confidence"] < _SURE:
-            raise ValueError(f"the encoding is unclear: pass --encoding, such as cp1252 or {encoding}")
-        if not encoding.startswith("utf-8"):
+        found = chardet.detect(raw, max_bytes=sys.maxsize, include_encodings=_ENCODINGS, compat_names=False)
+        encoding = found["encoding"]
+        # UTF-8 with one stray byte passes for cp1252, which would garble every accent in it.
+        if not encoding or (encoding == "cp1252" and not raw.decode(errors="ignore").isascii()):
+            raise ValueError("the file is not text in one known encoding: correct it, or pass --encoding")
+        if not encoding.startswith(("ascii", "utf-8")):
             note(f"read the text as {encoding} (--encoding)")
     try:
         return raw.decode(encoding).removeprefix("\ufeff")
