@@ -21,7 +21,8 @@ class _Announcer(event.Listener):
         self.announce(started.data["dispatcher"].py_func.__module__ or "")
 
     def announce(self, module: str) -> None:
-        if module.startswith("gputree_kernels.") and not self._said and (self.always or is_interactive()):
+        is_ours = module.startswith(("gputree.", "gputree_kernels."))
+        if is_ours and not self._said and (self.always or is_interactive()):
             self._said = True
             print(f"note: {NOTE}", file=sys.stderr, flush=True)
 

@@ -15,6 +15,7 @@ from gputree.data.formula import named_terms, parse_formula
 from gputree.data.schema import Schema
 from gputree.data.screening import stray_words
 from gputree.data.tables import as_table
+from gputree.tree.state import State, needed_variables
 
 _COLUMN_OPTIONS = ("weights", "subset", "xval", "groups")
 
@@ -70,3 +71,17 @@ def read_like(path: str, schema: Schema, wanted: Collection[str] | None, flags: 
         used=lambda header: header if wanted is None else wanted,
         aligned=True,
     )
+
+
+def read_for_model(
+    path: str, fitted: Any, kept: Collection[str], also: Collection[str], flags: ReadOptions
+) -> pd.DataFrame:
+    """A table with the columns that a model's splits use, those to be `kept` in the output, and others."""
+    state, schema = fitted._state, fitted._state.schema
+    needed = needed_variables(state.trees) if isinstance(state, State) else state.needed
+    used = {name for at in np.flatnonzero(needed) for name in schema.terms[at].columns}
+    # A model of a bare array matches columns by position, so it can rule none out by name.
+    table = read_like(path, schema, None if schema.positional else used.union(kept, also), flags)
+    for name in kept:
+        as_table(table).locate(name)
+    return table

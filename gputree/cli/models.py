@@ -6,14 +6,15 @@ from typing import Annotated, Any
 from typer import Option
 
 import gputree
-from gputree.atomic import replacing
 from gputree.cli.app import command
+from gputree.cli.figures import prepare_figure, save_figure
 from gputree.cli.options import READING, Data, Model, TableOutput, scalar
-from gputree.cli.outputs import check_output, check_table_output, describe, emit
-from gputree.notices import require
+from gputree.cli.outputs import check_table_output, describe, emit
 
 Member = Annotated[int | None, Option("--tree", metavar="N", help="One tree of an ensemble, counted from 1.")]
-_FIGURES = ("png", "svg", "pdf", "eps", "jpg", "jpeg", "tif", "tiff", "webp")  # not pgf, which runs TeX
+Kept = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Copy a column, such as an identifier. Repeatable.")
+]
 _PLOTS = {
     "tree": "plot",
     "cp": "plotcp",
@@ -23,24 +24,34 @@ _PLOTS = {
 }
 
 
-def _load(path: Path, member: int | None) -> Any:
+def load_model(path: Path, member: int | None) -> Any:
     from gputree import checks
 
     model = gputree.load(path)
     if member is None:
         return model
-    _require_ensemble(model, "--tree")
+    require_ensemble(model, "--tree")
     return model.trees[checks.whole("--tree", member, 1, len(model.trees)) - 1]
 
 
-def _require_ensemble(model: Any, flag: str) -> None:
+def require_ensemble(model: Any, flag: str) -> None:
     if isinstance(model, gputree.Tree):
         raise ValueError(f"{flag} applies to an ensemble, but this model is one tree")
 
 
-def _require_tree(model: Any, flag: str) -> None:
-    if not isinstance(model, gputree.Tree):
+def require_tree(model: Any, flag: str) -> None:
+    if isinstance(model, gputree.Ensemble):
         raise ValueError(f"{flag} applies to one tree, but this model is an ensemble: add --tree N")
+    if not isinstance(model, gputree.Tree):
+        raise ValueError(f"the trees of a forest or of gradient boosting keep too little for {flag}")
+
+
+def beside(kept: Any, results: Any, prefix: str) -> Any:
+    """Kept columns, then the results, of which one that has a kept column's name gets the prefix."""
+    import pandas as pd
+
+    results = results.rename(columns=lambda name: f"{prefix}_{name}" if str(name) in kept else name)
+    return pd.concat([kept.set_axis(results.index), results], axis=1)
 
 
 @command(READING)
@@ -59,9 +70,7 @@ def predict(
     times: Annotated[
         str | None, Option(metavar="T,T,...", help="The times at which --type survival gives its chances.")
     ] = None,
-    keep: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Copy a column, such as an identifier. Repeatable.")
-    ] = None,
+    keep: Kept = None,
     mfinal: Annotated[
         int | None, Option(metavar="N", help="Use only the first trees of an ensemble.")
     ] = None,
@@ -74,35 +83,25 @@ def predict(
     import pandas as pd
 
     from gputree.cli.files import write_table
-    from gputree.cli.inputs import read_flags, read_like
-    from gputree.data.tables import as_table
+    from gputree.cli.inputs import read_flags, read_for_model
     from gputree.tree.curves import read_times, wants_curves
-    from gputree.tree.state import needed_variables
 
     check_table_output(output, model, data)
     fitted, kept = gputree.load(model), list(dict.fromkeys(keep or ()))
     if mfinal is not None:
-        _require_ensemble(fitted, "--mfinal")
-    state, schema = fitted._state, fitted._state.schema
-    needed = needed_variables(state.trees) if isinstance(fitted, gputree.Tree) else state.needed
-    used = {
-        name for term, is_used in zip(schema.terms, needed, strict=True) if is_used for name in term.columns
-    }
+        require_ensemble(fitted, "--mfinal")
+    state, offsets = fitted._state, []
     moments = None if times is None else list(dict.fromkeys(map(scalar, times.split(","))))
     if wants_curves(type, moments, (state if isinstance(fitted, gputree.Tree) else state.model).criterion):
         read_times(moments)
-        used |= {name for term in schema.offsets for name in term.columns}
-    # A model of a bare array matches columns by position, so it can rule none out by name.
-    table = read_like(data, schema, None if schema.positional else used.union(kept), read_flags(options))
-    for name in kept:
-        as_table(table).locate(name)
+        offsets = [name for term in state.schema.offsets for name in term.columns]
+    table = read_for_model(data, fitted, kept, offsets, read_flags(options))
     predicted = pd.DataFrame(
         fitted.predict(table, type, *([] if mfinal is None else [mfinal]), times=moments)
     )
     if moments is not None:
         predicted.columns = [f"survival_{time}" for time in moments]
-    predicted = predicted.rename(columns=lambda name: f"predicted_{name}" if str(name) in kept else name)
-    write_table(pd.concat([table[kept], predicted], axis=1), output)
+    write_table(beside(table[kept], predicted, "predicted"), output)
 
 
 @command()
@@ -119,9 +118,9 @@ def show(
 
     if summary and rules:
         raise ValueError("give --summary or --rules, not both")
-    fitted = _load(model, member)
+    fitted = load_model(model, member)
     if summary or rules:
-        _require_tree(fitted, "--summary" if summary else "--rules")
+        require_tree(fitted, "--summary" if summary else "--rules")
     if rules:
         write_table(fitted.rules())
     else:
@@ -141,21 +140,13 @@ def plot(
     """Draw a saved model."""
     from gputree import checks
 
-    check_output(output, model)
-    require("matplotlib", "plot", "plotting").use("agg")
-    pyplot = require("matplotlib.pyplot", "plot", "plotting")
-    extension = output.suffix.lower()[1:]
-    if extension not in _FIGURES:
-        raise ValueError(f"cannot write {output}: use .png, .svg or .pdf")
-    fitted = _load(model, member)
+    prepare_figure(output, model)
+    fitted = load_model(model, member)
     usual = "tree" if isinstance(fitted, gputree.Tree) else "importance"
     kind = checks.choice("--kind", kind or usual, _PLOTS)
-    if kind != "importance":
-        _require_tree(fitted, f"--kind {kind}")
-    figure = getattr(fitted, _PLOTS[kind])().figure
-    with replacing(output) as file:
-        figure.savefig(file, format=extension, dpi=150)
-    pyplot.close(figure)
+    if kind != "importance" or member is not None:
+        require_tree(fitted, f"--kind {kind}")
+    save_figure(getattr(fitted, _PLOTS[kind])(), output)
 
 
 @command()

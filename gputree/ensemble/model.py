@@ -18,6 +18,7 @@ from gputree.ensemble.learner import Learner
 from gputree.ensemble.slim_tree import SlimTree
 from gputree.ensemble.state import EnsembleState, Training, tree_state
 from gputree.ensemble.stopping import Validation
+from gputree.explanation.members import Explainable
 from gputree.limits import MAX_TREES
 from gputree.options import ResourceOptions
 from gputree.tree.curves import wants_curves
@@ -60,7 +61,7 @@ class ByTree(Sequence[Any]):
         return f"<{len(self):,} {self._what}>"
 
 
-class Ensemble:
+class Ensemble(Explainable):
     """Trees that predict together. It never changes: extending returns a new one.
 
     Methods take `data` as a table; without it they use the training rows. After a fit to `(X, y)`,

@@ -49,6 +49,12 @@ class SlimTree:
         """As `Tree.predict`."""
         return prediction.predict(self._state, data, type)
 
+    def explain(self, data: Any) -> pd.DataFrame:
+        """As `Tree.explain`."""
+        from gputree.explanation import decisions
+
+        return decisions.table(self._state, data)
+
     def path(self, nodes: Any) -> dict[int, list[str]]:
         """For each node, the branch labels from "root" down to it."""
         return text.paths(self._state, nodes)
@@ -76,7 +82,7 @@ class SlimTree:
             raise AttributeError(f"'SlimTree' object has no attribute {name!r}")
         raise AttributeError(
             f"{name} is not kept for the trees of a forest or of gradient boosting, which have only "
-            "frame, splits, predict, path and listing"
+            "frame, splits, predict, explain, path and listing"
         )
 
 

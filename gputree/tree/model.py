@@ -8,6 +8,7 @@ from typing import Any, Self
 import pandas as pd
 
 from gputree import checks
+from gputree.explanation.members import Explainable
 from gputree.tree import (
     curves,
     notebook,
@@ -23,7 +24,7 @@ from gputree.tree import (
 from gputree.tree.state import State
 
 
-class Tree:
+class Tree(Explainable):
     """A fitted tree. It never changes: pruning returns a new one, and every table is the caller's copy.
 
     It keeps its training rows until it is saved or pickled. `where`, `residuals`, `xpred`, the Kaplan-Meier
@@ -146,6 +147,16 @@ class Tree:
     def path(self, nodes: int | Iterable[int]) -> dict[int, list[str]]:
         """For each node, the branch labels from "root" down to it."""
         return text.paths(self._state, nodes)
+
+    def explain(self, data: Any = None) -> pd.DataFrame:
+        """A line for each decision that each row of `data`, or training row, really takes.
+
+        It has the `row`, the `node`, the `var` that decided and its `value`, `by` ("primary", "surrogate"
+        or "majority"), the `side` taken, and the `condition` that held.
+        """
+        from gputree.explanation import decisions
+
+        return decisions.table(self._state, data)
 
     def rules(self, missing: bool | None = None) -> pd.DataFrame:
         """A row per leaf: `node`, `prediction`, `n`, and a `rule` that `DataFrame.query` can evaluate.

@@ -1,0 +1,1 @@
+"""Why a tree or an ensemble predicts what it does."""
