@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gputree.ensemble.learners.adaboost import boosting, boosting_cv
     from gputree.ensemble.learners.bagging import bagging, bagging_cv
     from gputree.ensemble.learners.gradient.learner import gradient_boosting
+    from gputree.ensemble.learners.random_forest import random_forest
     from gputree.ensemble.model import Ensemble, Interrupted
     from gputree.loading import load
     from gputree.methods import Method
@@ -38,6 +39,7 @@ __all__ = [
     "gradient_boosting",
     "grid_search",
     "load",
+    "random_forest",
     "rpart",
     "rpart_batch",
 ]
@@ -50,6 +52,7 @@ _EXPORTS = {
     "gputree.ensemble.learners.adaboost": ("boosting", "boosting_cv"),
     "gputree.ensemble.learners.bagging": ("bagging", "bagging_cv"),
     "gputree.ensemble.learners.gradient.learner": ("gradient_boosting",),
+    "gputree.ensemble.learners.random_forest": ("random_forest",),
     "gputree.ensemble.model": ("Ensemble", "Interrupted"),
     "gputree.loading": ("load",),
     "gputree.methods": ("Method",),

@@ -65,3 +65,9 @@ def multiplicities(design: Design, seed: int, number: int, source: np.ndarray | 
     if isinstance(source, Given):
         return np.bincount(source[number], minlength=design.n_input)[design.rows].astype(np.int32)
     return np.bincount(draw(seed, number, source), minlength=len(design.rows)).astype(np.int32)
+
+
+def pool_of(design: Design) -> np.ndarray | int:
+    """The positions in the input that samples are drawn from."""
+    positions = design.rows[drawable(design)]
+    return len(positions) if positions[-1] == len(positions) - 1 else positions

@@ -1,31 +1,30 @@
 """Bagging: trees grown on bootstrap samples, which count alike."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, islice, pairwise
 from typing import Any, Self, Unpack
 
 import numpy as np
-import pandas as pd
 
-from gputree import checks
 from gputree.data.design import Design
+from gputree.data.matrix import Matrix
 from gputree.engine import budget, forest
 from gputree.engine.cluster import EngineFor, map_tasks
-from gputree.engine.devices import Resources, run_somewhere
+from gputree.engine.devices import Resources
 from gputree.engine.growing import Engine
 from gputree.engine.plans import Plan
 from gputree.engine.progress import Progress
-from gputree.ensemble import ordering, scoring
+from gputree.ensemble import scoring
 from gputree.ensemble.additive import Additive
+from gputree.ensemble.bagged import BaggedEnsemble, with_table
 from gputree.ensemble.crossval import CrossValidation, cross_validate
 from gputree.ensemble.fitting import named_columns, read_call
 from gputree.ensemble.learner import Learner, Run
-from gputree.ensemble.model import ByTree, Ensemble, grow_ensemble
-from gputree.ensemble.samples import Given, draw, drawable, multiplicities, read_samples
-from gputree.ensemble.state import Training
+from gputree.ensemble.model import grow_ensemble
+from gputree.ensemble.samples import Given, drawable, multiplicities, pool_of, read_samples
 from gputree.limits import MAX_ROWS, MAX_TREES
 from gputree.methods import Criterion
 from gputree.options import FitOptions
@@ -47,7 +46,7 @@ def bagging(
     samples: Any = None,
     client: Any = None,
     **options: Unpack[FitOptions],
-) -> "BaggedEnsemble":
+) -> BaggedEnsemble:
     """Bag class, regression or rate trees: `bagging("y ~ .", table)` or `bagging(X, y)`.
 
     mfinal: the number of trees; by default 100, or one for each of `samples`.
@@ -56,10 +55,17 @@ def bagging(
 
     The other options are those of `rpart`. Ctrl-C raises `Interrupted`, which holds the trees so far.
     """
-    training, learner = read_call(Bagging, formula, data, dict(options, mfinal=mfinal), client)
+    return fit_bagged(Bagging, formula, data, dict(options, mfinal=mfinal), samples, client)
+
+
+def fit_bagged(
+    kind: type["Bagging"], formula: Any, data: Any, options: Mapping[str, Any], samples: Any, client: Any
+) -> BaggedEnsemble:
+    training, learner = read_call(kind, formula, data, options, client)
     if samples is not None:
         given = read_samples(samples, training.design)
-        learner = replace(learner, given=given).resized(len(given) if mfinal is None else learner.mfinal)
+        size = len(given) if options["mfinal"] is None else learner.mfinal
+        learner = replace(learner, given=given).resized(size)
     return grow_ensemble(learner, training, named_columns(learner, options), client=client)
 
 
@@ -71,56 +77,6 @@ def bagging_cv(
     xval: a number of folds, shuffled by `seed` and stratified by class, or a label per row.
     """
     return cross_validate(Bagging, formula, data, xval, dict(options, mfinal=mfinal))
-
-
-class BaggedEnsemble(Ensemble):
-    """An ensemble whose trees were each grown on a sample of the rows."""
-
-    @property
-    def samples(self) -> Sequence[np.ndarray]:
-        """For each tree, the positions in the training table of the rows that it was grown on."""
-        state, learner = self._state, self._state.learner
-        numbers = learner.numbers(state.model.size)
-        if learner.given is not None:
-            return ByTree(len(numbers), lambda at: learner.given[numbers[at]].copy(), "samples")
-        pool = _pool(state.design()) if isinstance(state.origin, Training) else learner.pool
-        positions = np.arange(pool) if isinstance(pool, int) else pool
-        return ByTree(len(numbers), lambda at: draw(learner.seed, numbers[at], positions), "samples")
-
-    @property
-    def oob_error(self) -> float:
-        """The error when each training row is predicted by the trees that were not grown on it."""
-        return self._state.lasting_learner.oob_error
-
-    @property
-    def pruning(self) -> pd.DataFrame | None:
-        """After `prune_by_margin`: the original trees from the best down, and each prefix's accuracy."""
-        if (table := self._state.learner.pruning) is None:
-            return None
-        columns = {"tree": table[:, 0].astype(np.int64), "score": table[:, 1], "accuracy": table[:, 2]}
-        return pd.DataFrame(columns, pd.RangeIndex(1, len(table) + 1, name="mfinal"))
-
-    def prune_by_margin(
-        self, train: Any, test: Any, margin: str = "unsupervised", *, weights: Any = None, subset: Any = None
-    ) -> Self:
-        """Keep the fewest of the trees, ranked by out-of-bag margins on `train`, that do best on `test`.
-
-        `margin` may also be "supervised". After a fit to `(X, y)`, both tables are such pairs.
-        """
-        state, model = self._require_classes("prune_by_margin"), self._state.model
-        margin = checks.choice("margin", margin, ordering.MARGINS)
-        training = state.read_again(train, None, state.resources, weights=weights, subset=subset)
-        design, in_bag = training.design, state.learner.in_bag(training.design, model.size)
-        score = partial(ordering.score_trees, model.votes, scoring.training_rows(design), in_bag, margin)
-        scores = _with_table(design, state.resources, score)
-        order = np.argsort(-scores, kind="stable")
-        x, table = state.labelled(test)
-        errors = state.with_rows(x, model.size, partial(scoring.error_curve, model.take(order), table))
-        pruning = np.column_stack(
-            [np.take(state.learner.numbers(model.size), order), scores[order], 1 - errors]
-        )
-        kept, learner = model.take(order[: errors.argmin() + 1]), replace(state.learner, pruning=pruning)
-        return type(self)(replace(state, model=kept, learner=learner, origin=training))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -151,12 +107,18 @@ class Bagging(Learner):
             yield Plan(self.control, run.criterion, design.weights, marks, 0, lazy)
 
     @classmethod
+    def keep(cls, grown: Trees, plans: Sequence[Plan]) -> Trees:
+        """A copy of what the model keeps of the plans' trees."""
+        cps = np.array([plan.control.cp for plan in plans])
+        return forest.prune(grown, cps * grown.nodes["risk"][grown.roots])
+
+    @classmethod
     def grow(cls, engine: Engine, runs: Sequence[Run], progress: Progress | None, lazy: bool) -> None:
         """The trees of all the runs share batches."""
         plans = (plan for run in runs for plan in run.learner.plans(engine.design, run, _missing(run), lazy))
         parts: dict[int, Trees] = {}
         try:
-            _grow_plans(engine, plans, sum(len(_missing(run)) for run in runs), parts, progress)
+            _grow_plans(cls, engine, plans, sum(len(_missing(run)) for run in runs), parts, progress)
         finally:
             _hand_out(runs, parts)
 
@@ -195,21 +157,32 @@ class Bagging(Learner):
             [multiplicities(design, self.seed, numbers[at], source) > 0 for at in part]
         )
 
+    def out_of_bag_x(self, design: Design, criterion: Criterion) -> Matrix:
+        """The predictors by which training rows go down the trees that were not grown on them."""
+        return design.matrix
+
+    def out_of_bag(
+        self, model: Additive, design: Design, resources: Resources
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`Additive.out_of_bag` for the training rows."""
+        work = partial(model.out_of_bag, in_bag=self.in_bag(design, model.size))
+        return with_table(self.out_of_bag_x(design, model.criterion), resources, work)
+
     def training_values(self, model: Additive, size: int, design: Design, rows: forest.Rows) -> np.ndarray:
         """A row that is in every sample gets the prediction of all the trees."""
         model = model if size == model.size else model.take(slice(size))
+        rows = replace(rows, x=self.out_of_bag_x(design, model.criterion))
         sums, sizes = model.out_of_bag(rows, self.in_bag(design, size))
         values, never_out = model.decide(sums, np.maximum(sizes, 1)[:, None]), np.flatnonzero(sizes == 0)
         values[never_out] = model.predict(replace(rows, picks=never_out), size)
         return values
 
     def without_rows(self, model: Additive, design: Design, resources: Resources) -> Self:
-        work = partial(model.decider.out_of_bag, in_bag=self.in_bag(design, model.size))
-        sums, sizes = _with_table(design, resources, work)
+        sums, sizes = self.out_of_bag(model.decider, design, resources)
         values = model.decider.decide(sums, np.maximum(sizes, 1)[:, None])
         losses = scoring.losses(model, model.criterion.observe(design.response), values)
         weights = sizes > 0 if design.weights is None else (sizes > 0) * design.weights
-        return replace(self, pool=_pool(design), oob_error=scoring.average(losses, weights))
+        return replace(self, pool=pool_of(design), oob_error=scoring.average(losses, weights))
 
     def arrays(self) -> dict[str, np.ndarray]:
         pool, arrays = self.pool, {"oob_error": np.array([self.oob_error])}
@@ -240,31 +213,23 @@ class Bagging(Learner):
         return replace(learner, given=Given(positions, bounds))
 
 
-def _with_table(design: Design, resources: Resources, work: Callable[[forest.Rows], Any]) -> Any:
-    """`work` on the training rows, where they are. The fit's own device may have been a cluster's."""
-    x, resources = design.matrix, replace(resources, device="cpu" if resources.device == "cpu" else "auto")
-    return run_somewhere(lambda backend: work(forest.Rows(x, backend)), resources, 0, x)
-
-
-def _pool(design: Design) -> np.ndarray | int:
-    """The positions in the input that samples are drawn from."""
-    positions = design.rows[drawable(design)]
-    return len(positions) if positions[-1] == len(positions) - 1 else positions
-
-
 def _missing(run: Run) -> range:
     """The numbers of the trees that a run still lacks."""
     return range(run.start.size if run.start else 0, run.learner.mfinal)
 
 
 def _grow_plans(
-    engine: Engine, plans: Iterator[Plan], n_plans: int, parts: dict[int, Trees], progress: Progress | None
+    kind: type[Bagging],
+    engine: Engine,
+    plans: Iterator[Plan],
+    n_plans: int,
+    parts: dict[int, Trees],
+    progress: Progress | None,
 ) -> None:
-    """Put pruned trees in `parts` as they finish, in any order, under the position of the first of each."""
+    """Put trees in `parts` as they finish, in any order, under the position of the first of each."""
 
     def finish(grown: Trees, part: range) -> None:
-        cps = np.array([batch[index].control.cp for index in part])
-        parts[chunk.start + part.start] = forest.prune(grown, cps * grown.nodes["risk"][grown.roots])
+        parts[chunk.start + part.start] = kind.keep(grown, batch[part.start : part.stop])
 
     sample_bytes = 4 * len(engine.design.rows)
     for chunk in budget.split(n_plans, sample_bytes, engine.resources.memory, most=_MOST_TREES_PER_BATCH):
@@ -276,7 +241,8 @@ def _grow_task(run: Run, engine_for: EngineFor, numbers: range) -> tuple[Trees, 
     """Some of a run's trees, on a worker."""
     engine = engine_for(run.learner.control, run.criterion, _TASKS_PER_WORKER * len(numbers))
     parts: dict[int, Trees] = {}
-    _grow_plans(engine, run.learner.plans(engine.design, run, numbers, False), len(numbers), parts, None)
+    plans = run.learner.plans(engine.design, run, numbers, False)
+    _grow_plans(type(run.learner), engine, plans, len(numbers), parts, None)
     return forest.join([parts[first] for first in sorted(parts)]), engine.backend.name
 
 
