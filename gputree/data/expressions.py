@@ -39,14 +39,17 @@ _TIME_ARITHMETIC = {
 _NUMBERS = {"numeric", "boolean", "missing"}
 
 
-def evaluate(expression: Expression, read: Callable[[str], Column]) -> Column:
-    """`read` gives a column by name. A constant is a column of one row, which broadcasts."""
+def evaluate(expression: Expression, read: Callable[[str], Column], quiet: bool = False) -> Column:
+    """`read` gives a column by name. A constant is a column of one row, which broadcasts.
+
+    Unless `quiet`, an undefined result brings a warning.
+    """
     operation = expression.operation
     if operation == "column":
         return read(expression.columns[0])
     if operation == "constant":
         return read_column([expression.value], expression.text)
-    arguments = [evaluate(argument, read) for argument in expression.arguments]
+    arguments = [evaluate(argument, read, quiet) for argument in expression.arguments]
     first = arguments[0]
     if operation in ("(", "I", "offset"):
         return first
@@ -59,7 +62,7 @@ def evaluate(expression: Expression, read: Callable[[str], Column]) -> Column:
         return _compare(expression, *arguments)
     if operation in ("!", "&", "|"):
         return _logic(expression, arguments)
-    return _calculate(expression, arguments)
+    return _calculate(expression, arguments, quiet)
 
 
 def _mismatch(expression: Expression, arguments: list[Column], hint: str = "") -> TypeError:
@@ -79,7 +82,7 @@ def _all_missing(arguments: list[Column]) -> Column:
     return Column("missing", np.full(np.broadcast(*(column.values for column in arguments)).shape, np.nan))
 
 
-def _calculate(expression: Expression, arguments: list[Column]) -> Column:
+def _calculate(expression: Expression, arguments: list[Column], quiet: bool) -> Column:
     kinds = [column.kind for column in arguments]
     kind = "numeric" if _NUMBERS.issuperset(kinds) else _TIME_ARITHMETIC.get((expression.operation, *kinds))
     if kind is None:
@@ -92,7 +95,7 @@ def _calculate(expression: Expression, arguments: list[Column]) -> Column:
     undefined = np.isnan(values)
     for column in arguments:
         undefined &= ~column.gaps()
-    if count := int(np.count_nonzero(undefined)):
+    if not quiet and (count := int(np.count_nonzero(undefined))):
         warn(f"{expression.text} is undefined in {count:,} row{'s' * (count > 1)}, and is missing there")
     return Column(kind, values, zoned=kind == "date" and any(column.zoned for column in arguments))
 
@@ -111,7 +114,7 @@ def _logic(expression: Expression, arguments: list[Column]) -> Column:
 
 def _compare(expression: Expression, *arguments: Column) -> Column:
     left, right = sides = [
-        _as_time(part, column, other.kind)
+        as_time(part, column, other.kind)
         for part, column, other in zip(expression.arguments, arguments, arguments[::-1], strict=True)
     ]
     gaps = left.gaps() | right.gaps()
@@ -126,7 +129,7 @@ def _compare(expression: Expression, *arguments: Column) -> Column:
     return Column("boolean", np.where(gaps, np.nan, holds))
 
 
-def _as_time(part: Expression, column: Column, kind: str) -> Column:
+def as_time(part: Expression, column: Column, kind: str) -> Column:
     """Read quoted text as a date or a duration, when it is compared with one."""
     if kind not in ("date", "duration") or not isinstance(part.value, str):
         return column

@@ -1,0 +1,1 @@
+"""Models as SQL queries and ONNX graphs, which predict without Python."""
