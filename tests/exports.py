@@ -1,4 +1,4 @@
-"""Awkward tables and models, and the real engines that run their exports. scripts/check-postgres uses them too."""
+"""Awkward tables and models, and the real engines that run their exports."""
 
 import sqlite3
 import warnings
@@ -15,12 +15,13 @@ LEVELS = ["o'clock", 'say "hi"', "back\\slash", "a", "A", "a ", "100%", "é", "{
 CLASSES = ["it's", 'a "b"', "c\\"]
 PLAIN = f"`{NUMBER}` + `{TEXT.replace(chr(92), 2 * chr(92))}` + a + b + count + grade + flag + day + moment"
 TERMS = [
-    "log(count)", "log(a)", "sqrt(b)", "exp(a)", "log2(count + 1)", "log10(count)", "log1p(b)", "log(count, 3)",
-    "I(log(a * b)/2 - 1)", "I(a/b)", "I(a/-count)", "I(a * b - count)", "I(-a)", "abs(a)", "I(a^2)", "I(a^count)",
-    "I(b^a)", "I(-log(b))", "I(exp(a) * sqrt(b))", "I(log2(count) >= 3)", "I(b * log1p(a))", "I(count^-1)",
-    "I(a > b)", "I(a != b)", "I(a > 0 & b > 0)", "I(flag | !(a <= 1/3))", "is.na(a)", "is.na(grade)", "I(flag + count)",
-    'I(grade == "low")', 'I("mid" != grade)', "I(grade == other)", "factor(count)", "ordered(count)", "factor(flag)",
-    "factor(a > 0)", "as.factor(grade)", "factor(day)", "I(moment - day)", 'I(day >= "2024-01-05")',
+    "log(count)", "log(a)", "sqrt(b)", "exp(a)", "log2(count + 1)", "log10(count)", "log1p(b)",
+    "log(count, 3)", "I(log(a * b)/2 - 1)", "I(a/b)", "I(a/-count)", "I(a * b - count)", "I(-a)", "abs(a)",
+    "I(a^2)", "I(a^count)", "I(b^a)", "I(-log(b))", "I(exp(a) * sqrt(b))", "I(log2(count) >= 3)",
+    "I(b * log1p(a))", "I(count^-1)", "I(a > b)", "I(a != b)", "I(a > 0 & b > 0)", "I(flag | !(a <= 1/3))",
+    "is.na(a)", "is.na(grade)", "I(flag + count)", 'I(grade == "low")', 'I("mid" != grade)',
+    "I(grade == other)", "factor(count)", "ordered(count)", "factor(flag)", "factor(a > 0)",
+    "as.factor(grade)", "factor(day)", "I(moment - day)", 'I(day >= "2024-01-05")',
     'I(moment - day > "3 days")', "zoned", "span", "abs(span)", "I(a%%b)", "I(count%%-3)", "I(a%/%b)",
 ]  # fmt: skip
 
@@ -90,6 +91,10 @@ def _tree(formula, table, **options):
     return gputree.rpart(formula, table, **{"cp": 0, "minsplit": 6, "xval": 0} | options)
 
 
+def _gradient(formula, table, **options):
+    return gputree.gradient_boosting(formula, table, mfinal=12, maxdepth=3, learning_rate=0.3, **options)
+
+
 LOSS = [[0, 1, 4], [2, 0, 1], [1, 3, 0]]
 MODELS = {
     "regression": lambda table: _tree(f"y ~ {PLAIN}", table),
@@ -105,6 +110,11 @@ MODELS = {
     "bagged classes": lambda table: gputree.bagging(f"label ~ {PLAIN}", table, mfinal=4, cp=0),
     "bagged numbers": lambda table: gputree.bagging(f"y ~ {PLAIN}", table, mfinal=5, usesurrogate=1),
     "bagged rates": lambda table: gputree.bagging(f"cbind(time, events) ~ {PLAIN}", table, mfinal=5),
+    "gradient numbers": lambda table: _gradient(f"y ~ {PLAIN} + offset(events)", table),
+    "gradient two classes": lambda table: _gradient(f"is.na(b) ~ {PLAIN} + I(b + 1)", table, maxsurrogate=2),
+    "gradient classes": lambda table: _gradient(f"label ~ {PLAIN}", table, loss=LOSS),
+    "gradient rates": lambda table: _gradient(f"events ~ {PLAIN} + offset(y)", table, method="poisson"),
+    "gradient survival": lambda table: _gradient(f"Surv(exp(y), events > 0) ~ {PLAIN}", table),
 }
 
 

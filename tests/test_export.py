@@ -95,7 +95,7 @@ def test_a_tree_of_the_greatest_depth(engine):
 
 def test_a_full_tree_is_not_nested_too_deeply_for_sqlite():
     model, table = memorised(np.arange(2.0**15))
-    assert_predicts_alike(in_sqlite, model.prune(1e-14), table[::50])
+    assert_predicts_alike(in_sqlite, model, table[::50])
 
 
 @each_engine

@@ -245,6 +245,29 @@ class Ensemble(Explainable):
         """Error against ensemble size, beside that of `train` if given. Either may be `(X, y)`."""
         return plots.plot_errorevol(self._curves(self.errorevol, data, train), ax)
 
+    def to_sql(
+        self,
+        table: str | Sequence[str],
+        dialect: str = "duckdb",
+        *,
+        keep: Sequence[str] = (),
+        mfinal: int | None = None,
+    ) -> str:
+        """A query that gives `prediction`, and `prob_<class>` for each class, for the rows of a table.
+
+        `table` is a name, or (schema, name). `dialect` is "duckdb", "sqlite" or "postgres". The columns in
+        `keep`, such as a key, come first.
+        """
+        from gputree.export import outputs, sql
+
+        return sql.to_sql(outputs.ManyTrees(self._state, mfinal), table, dialect, keep)
+
+    def to_onnx(self, *, mfinal: int | None = None) -> Any:
+        """An ONNX `ModelProto` with an input per column, and the outputs `prediction` and `prob`."""
+        from gputree.export import onnx, outputs
+
+        return onnx.to_onnx(outputs.ManyTrees(self._state, mfinal))
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file for `gputree.load`. It holds no training rows."""
         from gputree.ensemble import files

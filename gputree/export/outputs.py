@@ -56,7 +56,7 @@ class ManyTrees:
         elif model.criterion.losses is None:
             merits = linked
         else:
-            merits = [program.total(linked, -losses) for losses in model.criterion.losses.T]
+            merits = [program.total(linked, gains) for gains in (-model.criterion.losses.T).tolist()]
         labels, order = _labels(self.schema), model.preference.tolist()
         winner = program.first_largest([merits[code] for code in order])
         return Outputs(program.label(winner, [labels[code] for code in order]), linked)

@@ -16,8 +16,9 @@ from gputree.notices import require
 from gputree_kernels.inputs import Trees
 
 # Databases limit the depth of an expression. Brackets would change the rounding of a sum, and with it
-# the class of a row at a tie, so a long sum is carried on from step to step.
-_TERMS_PER_STEP = 100
+# the class of a row at a tie, so a long sum is carried on from step to step. DuckDB plans short ones sooner.
+_FEWEST_TERMS, _MOST_TERMS = 10, 400  # in a step
+_STEPS_PER_SUM = 100
 _COMPARISONS = {"<": "<", "<=": "<=", ">": ">", ">=": ">=", "==": "=", "!=": "<>"}
 
 
@@ -132,8 +133,9 @@ class _Query(Program):
 
     def _sum(self, terms: list[str], reads: Sequence[Value]) -> Value:
         so_far: list[Value] = []
-        for start in range(0, len(terms), _TERMS_PER_STEP):
-            expression = "\n    + ".join(so_far + terms[start : start + _TERMS_PER_STEP])
+        length = min(max(len(terms) // _STEPS_PER_SUM, _FEWEST_TERMS), _MOST_TERMS)
+        for start in range(0, len(terms), length):
+            expression = "\n    + ".join(so_far + terms[start : start + length])
             so_far = [self._let(expression, *so_far, *reads)]
         return so_far[0]
 

@@ -1,7 +1,7 @@
 """The public face of a fitted tree."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from typing import Any, Self
 
@@ -216,6 +216,22 @@ class Tree(Explainable):
     def plot_survival(self, ax: Any = None, **options: Any) -> Any:
         """Each leaf's Kaplan-Meier curve, with its confidence band, censoring marks and numbers at risk."""
         return _plots().plot_survival(self._state, ax, **options)
+
+    def to_sql(self, table: str | Sequence[str], dialect: str = "duckdb", *, keep: Sequence[str] = ()) -> str:
+        """A query that gives `prediction`, and `prob_<class>` for each class, for the rows of a table.
+
+        `table` is a name, or (schema, name). `dialect` is "duckdb", "sqlite" or "postgres". The columns in
+        `keep`, such as a key, come first.
+        """
+        from gputree.export import outputs, sql
+
+        return sql.to_sql(outputs.OneTree(self._state), table, dialect, keep)
+
+    def to_onnx(self) -> Any:
+        """An ONNX `ModelProto` with an input per column, and the outputs `prediction` and `prob`."""
+        from gputree.export import onnx, outputs
+
+        return onnx.to_onnx(outputs.OneTree(self._state))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the tree, without its training rows, for `gputree.load`."""
