@@ -35,6 +35,7 @@ def main():
     cars.plot_rsq(axes[0, 1])
     cars.plot_importance(axes[1, 0], top=10)
     save(cancer.plot_survival(axes[1, 1]), "charts")
+    save(cancer.plot_survival(), "survival")
 
 
 if __name__ == "__main__":

@@ -118,8 +118,9 @@ def _draw_band(ax: Axes, curve: Curve, confidence: float, colour: str, alpha: fl
 
 
 def _mark_censored(ax: Axes, curve: Curve, colour: str, end: float) -> None:
-    times = curve.rows.stop[curve.rows.status == 0]
-    times = times[np.unique(np.floor(times / end * _MOST_MARKS), return_index=True)[1]]
+    times = np.unique(curve.rows.stop[curve.rows.status == 0])
+    if len(times) > _MOST_MARKS:
+        times = times[np.unique(np.floor(times / end * _MOST_MARKS), return_index=True)[1]]
     heights = curve.survival[np.searchsorted(curve.time, times)]
     ax.scatter(times, heights, 34, colour, marker="|", linewidths=0.9, zorder=3)
 
