@@ -64,6 +64,8 @@ def _defaults(schema: Schema) -> tuple[int, dict[str, int]]:
     n_variables = len(schema.variables)
     if schema.classes:
         return math.ceil(math.sqrt(n_variables)), {"minsplit": 2, "minbucket": 1}
+    if schema.response_kind == "survival":  # a row tells little, so larger leaves rank new rows better
+        return math.ceil(n_variables / 3), {"minsplit": 20, "minbucket": 10}
     return math.ceil(n_variables / 3), {"minsplit": 5, "minbucket": 1}
 
 
