@@ -21,23 +21,28 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa:
 from sklearn.utils import check_array, check_random_state, column_or_1d  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
-__all__ = ["BaggingClassifier", "BaggingRegressor", "BoostingClassifier", "TreeClassifier", "TreeRegressor"]
+__all__ = [
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "BoostingClassifier",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "TreeClassifier",
+    "TreeRegressor",
+]
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _Estimator(BaseEstimator):
     """The options of every tree. A subclass supplies `_grow`, `_read_target` and `_importance`."""
 
-    cp: float = 0.01
     minsplit: int | None = None
     minbucket: int | None = None
-    maxdepth: int = 30
-    maxcompete: int | None = None
+    maxdepth: int | None = 30
     maxsurrogate: int = 5
     usesurrogate: int = 2
     surrogatestyle: int = 0
     factor_surrogates: str = "paper"
-    max_exact_levels: int = 24
     cost: Any = None
     random_state: Any = 0
     device: str = "auto"
@@ -103,8 +108,7 @@ def _read_weights(given: Any) -> np.ndarray:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class _Classifier(ClassifierMixin, _Estimator):
-    split: str = "gini"
+class _AnyClassifier(ClassifierMixin, _Estimator):
     prior: Any = None
     loss: Any = None
 
@@ -125,14 +129,13 @@ class _Classifier(ClassifierMixin, _Estimator):
         return self.classes_.take(self._class_codes(table))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """A column for each of `classes_`: the leaves' probabilities, or AdaBoost's shares of the vote."""
+        """A column for each of `classes_`: the model's probabilities, or AdaBoost's shares of the vote."""
         return _writable(self._predict(self._read_table(X), "prob"))
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class _Regressor(RegressorMixin, _Estimator):
+class _AnyRegressor(RegressorMixin, _Estimator):
     method: str = "anova"
-    shrink: float | None = None
 
     def _read_target(self, y: np.ndarray) -> tuple[Any, str]:
         method = checks.choice("method", self.method, ("anova", "poisson"))
@@ -141,6 +144,25 @@ class _Regressor(RegressorMixin, _Estimator):
     def predict(self, X: Any) -> np.ndarray:
         """Each row's mean, or its rate if the method is "poisson"."""
         return _writable(self._predict(self._read_table(X), "vector"))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Cart(_Estimator):
+    """The options that trees of gradients lack."""
+
+    cp: float = 0.01
+    maxcompete: int | None = None
+    max_exact_levels: int = 24
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Classifier(_AnyClassifier, _Cart):
+    split: str = "gini"
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Regressor(_AnyRegressor, _Cart):
+    shrink: float | None = None
 
 
 def _writable(result: pd.Series | pd.DataFrame) -> np.ndarray:
@@ -177,7 +199,7 @@ class _OneTree(_Estimator):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _ManyTrees(_Estimator):
-    mfinal: int = 100
+    mfinal: int | None = 100
 
     def _predict(self, table: Any, kind: str) -> Any:
         return self.model_.predict(table, kind, threads=self.threads)
@@ -261,3 +283,39 @@ class BaggingRegressor(_Regressor, _ManyTrees):
     """Bagged regression trees, with the options of `gputree.bagging`. The `Ensemble` is `model_`."""
 
     _grow = staticmethod(gputree.bagging)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _GradientBoosting(_ManyTrees):
+    mfinal: int | None = None
+    maxdepth: int | None = None
+    maxsurrogate: int = 0
+    learning_rate: float | None = None
+    l2: float | None = None
+    min_hessian: float | None = None
+    min_gain: float | None = None
+    subsample: float | None = None
+    mtry: int | float | None = None
+    smoothing: float | None = None
+    xval: Any = None
+    patience: int | None = None
+    metric: Any = None
+
+    _grow = staticmethod(gputree.gradient_boosting)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class GradientBoostingClassifier(_GradientBoosting, _AnyClassifier):
+    """Boosting of the log loss, with the options of `gputree.gradient_boosting`. `model_` is the result.
+
+    Without `mfinal`, cross-validation on the training rows chooses the number of rounds.
+    """
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Each class's score; with two classes, the log odds of the second."""
+        return _writable(self._predict(self._read_table(X), "link"))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class GradientBoostingRegressor(_GradientBoosting, _AnyRegressor):
+    """Like `GradientBoostingClassifier`, for the squared error or, with method "poisson", the deviance."""

@@ -56,5 +56,14 @@ class BoostingOptions(FitOptions, _AdaBoostOptions):
     """Those of `boosting_cv`."""
 
 
-class GridOptions(TreeOptions, _AdaBoostOptions):
+class _GradientOptions(TypedDict, total=False):
+    l2: float
+    min_hessian: float
+    min_gain: float
+    subsample: float
+    mtry: int | float | None
+    smoothing: float
+
+
+class GridOptions(TreeOptions, _AdaBoostOptions, _GradientOptions):
     """Those of a tree, and of every learner."""

@@ -50,6 +50,16 @@ def fit_ensembles():
     gputree.grid_search(*random_table(3, 150, "class"), {"mfinal": [1, 3]}, model="boosting", xval=3)
 
 
+def boost_gradients():
+    for seed, method in enumerate(["anova", "class", "poisson", "exp"]):
+        for n_rows, threads in ((150, 1), (5000, 3)):
+            formula, table = random_table(seed, n_rows, method)
+            weights = random_weights(seed, n_rows, "zeros") if threads == 1 else None
+            options = {"mfinal": 3, "xval": 2, "weights": weights, "threads": threads}
+            gputree.gradient_boosting(formula, table, **options).predict(table)
+    gputree.gradient_boosting(np.arange(7.0)[:, None], list("abababa"), mfinal=2, minbucket=7)
+
+
 def predict_from_strided_arrays():
     x = np.random.default_rng(0).normal(size=(300, 6))
     tree = gputree.rpart(x[:, :3], x[:, 0] * x[:, 1], xval=0)
@@ -64,5 +74,6 @@ if __name__ == "__main__":
     fit_many_classes_and_levels()
     fit_long_segments_on_several_threads()
     fit_ensembles()
+    boost_gradients()
     predict_from_strided_arrays()
     print("inside")

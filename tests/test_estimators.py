@@ -23,6 +23,8 @@ from gputree.estimators import (
     BaggingClassifier,
     BaggingRegressor,
     BoostingClassifier,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
     TreeClassifier,
     TreeRegressor,
 )
@@ -36,6 +38,14 @@ PAIRS = [
     (BoostingClassifier(mfinal=7), lambda y, **more: gputree.boosting(X, y, mfinal=7, **more)),
     (BaggingClassifier(mfinal=7), lambda y, **more: gputree.bagging(X, y, mfinal=7, **more)),
     (BaggingRegressor(mfinal=7), lambda y, **more: gputree.bagging(X, y, mfinal=7, **more)),
+    (
+        GradientBoostingClassifier(mfinal=4, learning_rate=1),
+        lambda y, **more: gputree.gradient_boosting(X, y, mfinal=4, learning_rate=1, **more),
+    ),
+    (
+        GradientBoostingRegressor(mfinal=3, xval=3, maxdepth=3),
+        lambda y, **more: gputree.gradient_boosting(X, y, mfinal=3, xval=3, maxdepth=3, **more),
+    ),
 ]
 each_estimator = pytest.mark.parametrize("estimator", [pair[0] for pair in PAIRS], ids=repr)
 

@@ -1,4 +1,4 @@
-"""The commands that learn from a data file: fit, boost, bag, extend and grid."""
+"""The commands that learn from a data file: fit, gbm, boost, bag, extend and grid."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,8 +13,10 @@ from gputree.cli.options import (
     BOOSTING,
     ENSEMBLE,
     FOLDS,
+    GRADIENT,
     READING,
     RESOURCES,
+    ROUNDS,
     SEARCH,
     STOPPING,
     TREE,
@@ -32,16 +34,23 @@ from gputree.cli.outputs import check_model_output, check_table_output, describe
 _RULES = ("1se", "min")
 
 
-def _read(data: str, formula: str, options: dict[str, Any], schema: Any = None) -> tuple[Any, dict[str, Any]]:
-    """The training table, and the keywords for the library. `schema` is the model's, if there is one yet."""
+def _read(
+    data: str, formula: str, options: dict[str, Any], schema: Any = None, method: str | None = None
+) -> tuple[Any, dict[str, Any]]:
+    """The training table, and the keywords for the library.
+
+    `schema` is the model's, if there is one yet. `method` is the one that the command implies.
+    """
     from gputree.cli.inputs import read_flags, read_like, read_training
     from gputree.data.design import prepare
+    from gputree.methods import method_name
 
     given, flags = keywords(options), read_flags(options)
     table = read_training(data, formula, given, flags)
     if "validation" in given:
         rows: dict[str, Any] = {name: given.get(name) for name in ("weights", "subset")}
-        schema = schema or prepare(formula, table, method="class", **rows).schema
+        method = method or method_name(given.get("method"))
+        schema = schema or prepare(formula, table, method=method, **rows).schema
         # Line numbers belong to the training file, and column types are settled by now.
         flags = replace(flags, skip_row=(), text=(), number=())
         given["validation"] = read_like(given["validation"], schema, schema.column_kinds, flags)
@@ -86,9 +95,10 @@ def _grow(
     output: Path | None,
     options: dict[str, Any],
     schema: Any = None,
+    method: str | None = None,
 ) -> None:
     check_model_output(output, data, options.get("validation"))
-    table, given = _read(data, formula, options, schema)
+    table, given = _read(data, formula, options, schema, method)
     try:
         model = grow(formula, table, **given)
     except gputree.Interrupted as stop:
@@ -99,13 +109,22 @@ def _grow(
     _finish(model, output)
 
 
+@command(ROUNDS, GRADIENT, RESOURCES, READING)
+def gbm(data: Data, formula: Formula, output: ModelOutput = None, **options: Any) -> None:
+    """Fit by gradient boosting, and choose the number of rounds.
+
+    With -o, Ctrl-C or SIGTERM saves the finished trees beside MODEL, under a new name. See also extend.
+    """
+    _grow(gputree.gradient_boosting, data, formula, output, options)
+
+
 @command(ENSEMBLE, BOOSTING, STOPPING, TREE, RESOURCES, READING)
 def boost(data: Data, formula: Formula, output: ModelOutput = None, **options: Any) -> None:
     """Boost classification trees by AdaBoost.M1 or SAMME.
 
     With -o, Ctrl-C or SIGTERM saves the finished trees beside MODEL, under a new name. See also extend.
     """
-    _grow(gputree.boosting, data, formula, output, options)
+    _grow(gputree.boosting, data, formula, output, options, method="class")
 
 
 @command(ENSEMBLE, TREE, RESOURCES, READING)
@@ -121,7 +140,7 @@ def bag(data: Data, formula: Formula, output: ModelOutput = None, **options: Any
 def extend(
     model: Model,
     data: Data,
-    mfinal: Annotated[int, Option(metavar="N", help="The number of trees to reach, with those that it has.")],
+    mfinal: Annotated[int, Option(metavar="N", help="The size to reach, with the rounds that it has.")],
     output: ModelOutput = None,
     **options: Any,
 ) -> None:
@@ -142,7 +161,7 @@ def extend(
     _grow(grow, data, schema.formula, output, options | columns, schema)
 
 
-@command(FOLDS, SEARCH, TREE, ENSEMBLE, BOOSTING, RESOURCES, READING)
+@command(FOLDS, SEARCH, TREE, ENSEMBLE, BOOSTING, GRADIENT, RESOURCES, READING)
 def grid(
     data: Data,
     formula: Formula,
@@ -151,7 +170,9 @@ def grid(
         Option(metavar="NAME=VALUES", help="An option and its values, such as cp=0.001,0.01. Repeatable."),
     ],
     output: TableOutput = None,
-    model: Annotated[str, Option(metavar="NAME", help="rpart, boosting or bagging.")] = "rpart",
+    model: Annotated[
+        str, Option(metavar="NAME", help="rpart, gradient_boosting, boosting or bagging.")
+    ] = "rpart",
     rule: Annotated[str, Option(metavar="1se|min", help="How the best cell is chosen.")] = "1se",
     refit: Annotated[
         Path | None, Option(metavar="MODEL", help="Save the best cell's fit to all rows.")

@@ -14,7 +14,7 @@ Data = Annotated[
     str, typer.Argument(metavar="DATA", help="A CSV, TSV, Parquet or xlsx file; - is standard input.")
 ]
 Formula = Annotated[str, typer.Argument(metavar="FORMULA", help='Such as "y ~ ." or "y ~ a + log(b)".')]
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from fit, boost or bag.")]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from a command that fits.")]
 ModelOutput = Annotated[Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model.")]
 TableOutput = Annotated[
     Path | None,
@@ -73,7 +73,7 @@ BOOSTING = group(
     "Ensembles",
     coeflearn=(str, "NAME", "For boosting: breiman (default), freund, or zhu for SAMME."),
     boos=(bool, "", "For boosting: grow each tree on a weighted resample (default), or on all rows."),
-    learning_rate=(float, "X", "For boosting: multiplies each tree's weight. Default 1."),
+    learning_rate=(float, "X", "Multiplies each tree's weight. For AdaBoost, default 1."),
 )
 STOPPING = group(
     "Ensembles",
@@ -81,6 +81,28 @@ STOPPING = group(
     patience=(int, "N", "Stop once so many trees in a row have not improved that score."),
     metric=(str, "NAME", "That score, such as error, auc or risk. By default a log loss."),
 )
+GRADIENT = group(
+    "Gradient boosting (defaults follow the size of the table)",
+    l2=(float, "X", "The penalty on a leaf's value, which is -G / (H + l2)."),
+    min_hessian=(float, "X", "The least H on each side of a split."),
+    min_gain=(float, "X", "The gain that a split must exceed. Default 0."),
+    subsample=(float, "X", "The share of the rows that each round draws."),
+    mtry=(str, "N|SHARE", "The predictors that each node draws: a number, or a share such as 0.5 or 1.0."),
+    smoothing=(float, "X", "The H that draws each level of a factor toward its node."),
+)
+# Options that other commands have too, with what they mean to gradient boosting.
+ROUNDS = group(
+    "Gradient boosting (defaults follow the size of the table)",
+    mfinal=(int, "N", "The number of rounds. By default cross-validation chooses it."),
+    learning_rate=(float, "X", "Multiplies each tree's values."),
+    maxdepth=(int, "N", "The greatest depth; the root has 0."),
+    minbucket=(int, "N", "The fewest rows in a leaf."),
+    maxsurrogate=(int, "N", "Surrogate splits, for missing values where training had none. Default 0."),
+    xval=(str, "N|COLUMN", "The folds that choose the number of rounds, or their labels. Default 5."),
+    validation=(str, "FILE", "A table that chooses it in their place."),
+    patience=(int, "N", "Stop once so many rounds in a row have not improved the held-out score."),
+    metric=(str, "NAME", "That score, such as auc or mae. By default the loss."),
+) | {name: TREE[name] for name in ("method", "weights", "subset", "cost", "prior", "loss", "seed")}
 RESOURCES = group(
     "Resources",
     device=(str, "NAME", "auto (default), cpu, cuda or such as cuda:1; for grid also cuda:0,cuda:1."),
@@ -136,6 +158,7 @@ _SPELLINGS: dict[str, tuple[Callable[[str], Any], str]] = {
     "prior": (_numbers, "0.65,0.35 or no=0.65,yes=0.35"),
     "loss": (lambda text: list(map(_numbers, text.split(";"))), '"0,3;4,0"'),
     "memory": (_size, "500M or 8G"),
+    "mtry": (lambda text: int(text) if text.isdigit() else float(text), "3 or 0.5"),
     "xval": (lambda text: int(text) if re.fullmatch(r"-?\d+", text) else text, "10"),
 }
 
@@ -163,6 +186,7 @@ def read_grid(entries: list[str]) -> dict[str, list[Any]]:
         name = name.strip().replace("-", "_")
         if not name or not text.strip():
             raise ValueError(f"--grid must look like cp=0.001,0.01, not {entry!r}")
-        values = [_read(name, text)] if name in _SPELLINGS else map(scalar, text.split(","))
+        is_one = name in _SPELLINGS and name != "mtry"
+        values = [_read(name, text)] if is_one else map(scalar, text.split(","))
         grid.setdefault(name, []).extend(values)
     return grid

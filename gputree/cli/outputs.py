@@ -26,6 +26,9 @@ def describe(model: Any) -> str:
     lines = [str(model)]
     if hasattr(model, "oob_error"):
         lines.append(f"Out-of-bag error: {model.oob_error:.6g}")
+    if (curve := getattr(model, "cv_loss", None)) is not None:
+        mean, error = curve.loc[model.best_mfinal]
+        lines.append(f"Cross-validated {curve.columns.name}: {mean:.6g} (standard error {error:.3g})")
     if (errors := model.validation_error) is not None:
         lines.append(f"Validation error: {errors[model.best_mfinal]:.6g}")
     importance = model.importance.to_string(float_format="{:.2f}".format)

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
+from gputree.engine.forest import ForestBuilder
 from gputree.engine.growing import Engine
 from gputree.engine.plans import Plan
 from gputree_kernels.backend import RowPass
 from gputree_kernels.blocks import Array, Block
 from gputree_kernels.inputs import Batch, Trees
 from gputree_kernels.rules.descent import Descent
+from gputree_kernels.threads import stretches
 from gputree_kernels.workspace import Workspace
 
 _BYTES_PER_LEAF = 4
@@ -28,6 +31,7 @@ class Rounds:
         self.backend, self._workspace, self._trees = engine.backend, workspace, batch.trees
         self.n_trees, self.n_rows = len(batch.trees), engine.table.n_rows
         self.marks, self.weights, self.responses = batch.marks, batch.weights, batch.responses
+        self._parts = stretches(self.n_trees, workspace.work.n_trees)
         self.leaves = self.backend.empty(self.n_trees * self.n_rows, np.int32)
         self._descent = Descent(
             n_trees=self.n_trees,
@@ -49,9 +53,20 @@ class Rounds:
         """
         if keys is not None:
             self._trees["key"] = keys
+        if len(self._parts) > 1:
+            return self._grow_in_parts()
         grown = self._workspace.grow(self._trees)
         grown.nodes["left"][: self.n_trees] = -1  # the stems, which have a child but no split to route by
         return grown
+
+    def _grow_in_parts(self) -> Trees:
+        parts = (self._workspace.grow(self._trees[part.start : part.stop]) for part in self._parts)
+        first = next(parts)
+        builder = ForestBuilder(first)
+        builder.add(first)
+        for grown in parts:
+            builder.add(grown)
+        return builder.trees()
 
     def route(self, trees: Trees) -> None:
         """Send every row of the table down the tree at each of `n_trees` roots."""
@@ -63,13 +78,14 @@ class Rounds:
 
 
 @contextmanager
-def open_rounds(engine: Engine, plans: Sequence[Plan]) -> Iterator[Rounds]:
+def open_rounds(engine: Engine, plans: Sequence[Plan], most_trees: int | None = None) -> Iterator[Rounds]:
+    """With `most_trees`, the trees of a round take turns in a workspace for so many."""
     backend = engine.backend
     with backend.active():
         batch = engine.pack(plans)
         shape, _ = engine.measure(batch)
         table, batch = engine.table, backend.load(batch)
-        with backend.workspace(table, batch, shape) as workspace:
+        with backend.workspace(table, replace(batch, trees=batch.trees[:most_trees]), shape) as workspace:
             yield Rounds(engine, batch, workspace)
 
 

@@ -88,9 +88,10 @@ def from_saved(saved: Saved) -> Ensemble:
         errors = take("validation_error", (model.size,), high=math.inf)
         scores = take("validation_score", (model.size,), -math.inf, math.inf, nan=True)
         validation = Curve(errors, scores, header["metric"], header["best_mfinal"])
-    require("best_mfinal", (1 if validation else model.size) <= header["best_mfinal"] <= model.size)
     learner = replace(learner, control=saved.control, mfinal=model.size)
     learner = learner.restored(model, partial(take_array, arrays, _LEARNER))
+    least, most = (1, model.size) if validation else (learner.best_size(model),) * 2
+    require("best_mfinal", least <= header["best_mfinal"] <= most)
     baseline = curves.take_baseline(arrays, saved.criterion)
     require("names of arrays", not arrays)
     origin = header["device"], header["n_dropped"], header["checksum"], header["columns"]

@@ -54,6 +54,7 @@ class Learner(ABC):
     fitted: ClassVar[Any]  # `Ensemble`, or a subclass with more members
     methods: ClassVar[tuple[str, ...]] = ("class", "anova", "poisson", "exp")
     sequential: ClassVar[bool] = False  # whether a round must wait for the one before
+    shares_rounds: ClassVar[bool] = False  # whether runs of any settings advance in the same batches
     slim: ClassVar[bool] = False  # whether its models hold slim trees, which `engine/slim.py` makes
     by_vote: ClassVar[bool] = False  # as in `Additive`
     defaults: ClassVar[dict[str, Any]] = {"maxcompete": 0}  # where they differ from those of one tree
@@ -91,6 +92,15 @@ class Learner(ABC):
 
     def resized(self, mfinal: int) -> Self:
         return replace(self, mfinal=mfinal)
+
+    @property
+    def guessed_size(self) -> int:
+        """If each run is to choose its own size, a guess at that; otherwise 0."""
+        return 0
+
+    def best_size(self, model: Additive) -> int:
+        """The size to predict with, if there was no validation table."""
+        return model.size
 
     def run(self, design: Design, members: np.ndarray | None = None, start: Additive | None = None) -> Run:
         """All the trees of a run have one criterion, settled on all its rows."""

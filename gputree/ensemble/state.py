@@ -55,12 +55,12 @@ class EnsembleState:
         return self.origin.resources if isinstance(self.origin, Training) else Resources()
 
     def size(self, mfinal: Any = None) -> int:
-        """How many rounds count: as asked, or else the best number on a validation table, or all."""
+        """How many rounds count: as asked, or else the best number on held-out rows, or all."""
         if np.ndim(mfinal):
             raise TypeError("mfinal must be one number; a response goes in y=, or in a pair (X, y)")
         if mfinal is not None:
             return checks.whole("mfinal", mfinal, 1, self.model.size)
-        return self.model.size if self.validation is None else self.validation.best
+        return self.learner.best_size(self.model) if self.validation is None else self.validation.best
 
     @cached_property
     def needed(self) -> np.ndarray:

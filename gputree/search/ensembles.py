@@ -21,6 +21,8 @@ from gputree.metrics import Predictions, Truth
 from gputree.notices import warn
 from gputree.search.family import Family, Run, Scored
 
+_OWN_CHOICE = 0  # the size of a cell whose fits choose their own, each by folds of its training rows
+
 
 class EnsembleFamily(Family):
     """`FAMILIES` has a subclass for each learner."""
@@ -35,13 +37,11 @@ class EnsembleFamily(Family):
         if self.method is None:
             self.kind.check_response(self.design.schema)
         self.cells.read("maxcompete", lambda value: self._read({"maxcompete": value}).control.maxcompete)
-        self.sizes = self.cells.read("mfinal", lambda value: self._read({"mfinal": value}).mfinal)
-        self.groups = self.cells.group({"mfinal", "maxcompete"})
-        self.n_trees = np.array([self.sizes[group].max() for group in self.groups])
-        self.learners = [
-            self._read(self.cells.options(group[0])).resized(size)
-            for group, size in zip(self.groups, self.n_trees.tolist(), strict=True)
-        ]
+        self.sizes = self.cells.read("mfinal", self._read_size)
+        self.groups = self.cells.group({"mfinal", "maxcompete"}, self.sizes == _OWN_CHOICE)
+        largest = [group[self.sizes[group].argmax()] for group in self.groups]
+        self.learners = [self._read(self.cells.options(cell)) for cell in largest]
+        self.n_trees = np.array([learner.guessed_size or learner.mfinal for learner in self.learners])
         self.read_parameters()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -56,15 +56,19 @@ class EnsembleFamily(Family):
     def _read(self, options: dict[str, Any]) -> Learner:
         return self.kind.read({"seed": self.seed} | options, self.design.schema, self.method)
 
+    def _read_size(self, mfinal: Any) -> int:
+        learner = self._read({"mfinal": mfinal})
+        return _OWN_CHOICE if learner.guessed_size else learner.mfinal
+
+    @property
+    def shares_rounds(self) -> bool:
+        return self.kind.shares_rounds
+
     def _job(self) -> tuple[Any, ...]:
         """What the device is chosen for."""
         n_trees = int(self.n_trees.sum())
-        return (
-            self.learners[0].control,
-            self.criterion,
-            n_trees * len(self.folds),
-            n_trees if self.kind.sequential else 1,
-        )
+        n_rounds = int(self.n_trees.max()) if self.shares_rounds else n_trees if self.kind.sequential else 1
+        return self.learners[0].control, self.criterion, n_trees * len(self.folds), n_rounds
 
     def score(self, progress: Progress | None, engine_for: EngineFor, runs: Sequence[Run]) -> Scored:
         engine, results, n_clamped = engine_for(*self._job()), [], []
@@ -73,6 +77,7 @@ class EnsembleFamily(Family):
         )
         for (group, fold), (run, model) in zip(runs, grown, strict=True):
             sizes, copies = np.unique(self.sizes[self.groups[group]], return_inverse=True)
+            sizes[sizes == _OWN_CHOICE] = model.size
             truth = self.truth(fold, model.criterion)
             scores = engine.with_rows(
                 np.asarray(truth.rows), partial(self._score, model, truth, sizes.tolist())

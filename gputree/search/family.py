@@ -63,6 +63,11 @@ class Family(ABC):
         method = self.method if self.criterion.name == "user" else None
         return [code for code in (self.metric.function, method) if code is not None]
 
+    @property
+    def shares_rounds(self) -> bool:
+        """Whether all the runs of a part advance together, so that parts had better be large."""
+        return False
+
     def read_parameters(self) -> tuple[list[dict[str, Any]], np.ndarray]:
         """The different sets of the method's parameters, checked; and each cell's position among them."""
         sets, kinds = [], np.empty(self.cells.count, np.int64)

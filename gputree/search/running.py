@@ -1,5 +1,6 @@
 """Scoring every cell on every fold, part by part, wherever the parts are to run."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from operator import itemgetter
@@ -19,6 +20,7 @@ _WORK_PER_CELL = 2**7
 _LEAST_WORK_PER_TREE = 2**15  # which bounds the trees, and with _WORK_PER_CELL the scores, in a part
 _WORK_PER_PART = 2**27
 _LEAST_PARTS = 64  # of work that is shared out or saved
+_PARTS_OF_SHARED_ROUNDS = 16
 
 
 def score_all(
@@ -54,7 +56,10 @@ def score_all(
     runs = np.argwhere(~done)
     work = family.n_trees * max(family.design.matrix.size, _LEAST_WORK_PER_TREE) + _WORK_PER_CELL * sizes
     divided = client is not None or checkpoint is not None or len(places) > 1
-    tasks = _divide(runs, work[runs[:, 0]], _LEAST_PARTS if divided else 1)
+    if family.shares_rounds:
+        tasks = _divide(runs, work[runs[:, 0]], _PARTS_OF_SHARED_ROUNDS if divided else 1, math.inf)
+    else:
+        tasks = _divide(runs, work[runs[:, 0]], _LEAST_PARTS if divided else 1, _WORK_PER_PART)
     n_clamped = np.zeros(len(sizes), np.int64)
     with Progress(places[0].progress, int(family.n_trees[runs[:, 0]].sum()), "tree") as progress:
         function = partial(_score_part, family, progress if client is None else None)
@@ -71,12 +76,12 @@ def score_all(
     return scores, leaves
 
 
-def _divide(runs: np.ndarray, work: np.ndarray, least_parts: int) -> Sequence[np.ndarray]:
+def _divide(runs: np.ndarray, work: np.ndarray, least_parts: int, most_work: float) -> Sequence[np.ndarray]:
     """Consecutive runs, in parts of about equal work."""
     if not len(runs):
         return []
     ends = np.cumsum(work, dtype=np.float64)
-    numbers = (ends - work) // min(_WORK_PER_PART, ends[-1] / least_parts)
+    numbers = (ends - work) // min(most_work, ends[-1] / least_parts)
     return np.split(runs, np.diff(numbers).nonzero()[0] + 1)
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gputree.engine import forest
+from gputree.engine import slim
+from gputree.engine.forest import ForestBuilder
 from gputree.engine.growing import Engine
 from gputree.engine.plans import Draw, Gradients, Plan
 from gputree.engine.rounds import Rounds, most_at_once, open_rounds
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _MOST_STEP = 20.0  # of a leaf, on a logarithmic scale
 _BYTES_PER_ROW = 56  # of a line: its share of the pools, and of the arrays of `Step`
+_RECENT_ROUNDS = 32  # after which new trees are slimmed
 _ROW_STREAM, _VARIABLE_STREAM = range(2)
 
 
@@ -55,9 +57,9 @@ class Booster:
         """Its first rounds, or None if it has none. `like` makes a model of trees and their scales."""
         if not self.parts or not size:
             return None
-        trees = forest.join(self.parts)
+        trees = slim.join(self.parts)
         model = replace(like(trees, np.full(len(trees.roots), self.learner.learning_rate)), base=self.base)
-        return model if size >= model.size else model.take(slice(size))
+        return next(model.pieces([min(size, model.size)]))
 
     def plans(self, n_variables: int) -> list[Plan]:
         """One for each line. The rounds overwrite their marks and gradients."""
@@ -120,12 +122,17 @@ def _keys(seed: int, stream: int, count: int) -> np.ndarray:
     return keys
 
 
-def most_lines(engine: Engine, boosters: Sequence[Booster]) -> int:
-    """How many trees of these boosters the budget lets grow at once."""
-    n_variables = len(engine.design.schema.variables)
-    kinds = {id(booster.learner): booster for booster in boosters}.values()
-    n_lines = len(boosters) * boosters[0].target.width
-    return min(most_at_once(engine, own.plans(n_variables)[0], n_lines, _BYTES_PER_ROW) for own in kinds)
+def room_for(engine: Engine, boosters: Sequence[Booster]) -> tuple[int, int]:
+    """How many of these boosters the budget lets be a team, and how many of its trees grow at once."""
+    n_variables, width = len(engine.design.schema.variables), boosters[0].target.width
+    kinds = {(own.learner.control, own.target.weights is None): own for own in boosters}.values()
+
+    def most_trees(bytes_per_row: int) -> int:
+        typical = (own.plans(n_variables)[0] for own in kinds)
+        return min(most_at_once(engine, plan, len(boosters) * width, bytes_per_row) for plan in typical)
+
+    n_trees = most_trees(_BYTES_PER_ROW)
+    return (n_trees // width, n_trees) if n_trees >= width else (1, most_trees(width * _BYTES_PER_ROW))
 
 
 class Team:
@@ -134,18 +141,19 @@ class Team:
     def __init__(self, boosters: Sequence[Booster]) -> None:
         self.boosters, self.n_rounds = boosters, 0
         self._width = boosters[0].target.width
-        self._keepers = [at for at, booster in enumerate(boosters) if booster.parts is not None]
-        self._kept_lines = np.add.outer(np.array(self._keepers, np.int64) * self._width, range(self._width))
-        self._store: forest.ForestBuilder | None = None
+        self._shelves = [booster.parts for booster in boosters if booster.parts is not None]
+        lines = np.arange(len(boosters) * self._width).reshape(-1, self._width)
+        self._kept_lines = lines[[booster.parts is not None for booster in boosters]]
+        self._recent: ForestBuilder | None = None
         self._tallies: np.ndarray = np.zeros(2 * len(boosters), np.int64)
         self._step: Step
 
-    def play(self, engine: Engine, after_round: Callable[["Team"], bool]) -> None:
+    def play(self, engine: Engine, most_trees: int, after_round: Callable[["Team"], bool]) -> None:
         """Play rounds until `after_round` says to stop. The boosters get their trees, also on Ctrl-C."""
         n_variables = len(engine.design.schema.variables)
         try:
             plans = [plan for booster in self.boosters for plan in booster.plans(n_variables)]
-            with open_rounds(engine, plans) as rounds:
+            with open_rounds(engine, plans, most_trees) as rounds:
                 del plans  # the pools are copies of their arrays
                 self._prepare(rounds)
                 self._play_round(rounds)
@@ -169,7 +177,7 @@ class Team:
 
     def newest(self, number: int) -> Trees:
         """The last round's trees of one booster."""
-        return forest.select(self._grown, self._grown.roots.reshape(-1, self._width)[number])
+        return slim.slimmed(self._grown, None, self._grown.roots.reshape(-1, self._width)[number])
 
     def _prepare(self, rounds: Rounds) -> None:
         backend, boosters = rounds.backend, self.boosters
@@ -207,23 +215,26 @@ class Team:
 
     def _play_round(self, rounds: Rounds) -> None:
         self._grown = grown = rounds.grow(self._keys + self.n_rounds)
-        if self._keepers:
-            self._store = self._store or forest.ForestBuilder(grown)
-            self._store.add(grown, grown.roots[self._kept_lines.ravel()])
+        if self._shelves:
+            self._recent = self._recent or ForestBuilder(grown)
+            self._recent.add(grown, grown.roots[self._kept_lines.ravel()])
         rounds.route(grown)
         self._step.bind(nodes=rounds.nodes, n_rounds=self.n_rounds + 1)
         rounds.for_rows(take_step, self._step, len(self.boosters))
         self.n_rounds += 1
+        if self.n_rounds % _RECENT_ROUNDS == 0:
+            self._shelve()
 
     def _hand_out(self) -> None:
         for booster in self.boosters:
             booster.size += self.n_rounds
-        if self._store is not None and self.n_rounds:
-            trees = self._store.trees()
-            inner, complexity = trees.nodes["left"] >= 0, trees.nodes["complexity"].copy()
-            roots = trees.roots.reshape(-1, *self._kept_lines.shape)[: self.n_rounds]
-            for place, at in enumerate(self._keepers):
-                builder, parts = forest.ForestBuilder(trees), self.boosters[at].parts
-                builder.add(trees, roots[:, place].flatten(), inner, complexity)
-                assert parts is not None
-                parts.append(builder.trees())
+        self._shelve()
+
+    def _shelve(self) -> None:
+        """Sort the recent trees by booster. A booster may get a round more than its size, after Ctrl-C."""
+        if self._recent is not None and len((trees := self._recent.trees()).roots):
+            roots = trees.roots.reshape(-1, *self._kept_lines.shape)
+            parts = [slim.slimmed(trees, None, roots[:, at].ravel()) for at in range(len(self._shelves))]
+            self._recent = None
+            for shelf, part in zip(self._shelves, parts, strict=True):
+                shelf.append(part)

@@ -14,7 +14,7 @@ def for_table(n_rows: int, n_variables: int, mean_weight: float) -> dict[str, An
         "maxdepth": 6,
         "minbucket": min(max(n_rows // 20, 1), 10),
         "l2": 5 * unit,
-        "min_hessian": 0.001 * unit,
+        "min_hessian": 0.1 * unit,
         "subsample": 0.8,
         "mtry": 0.35,
         "smoothing": 10 * unit,

@@ -1,7 +1,7 @@
 """The settings of gradient boosting, and its public function."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral, Real
@@ -13,6 +13,7 @@ from gputree import checks
 from gputree.data.design import Design
 from gputree.data.schema import Schema
 from gputree.engine.devices import Resources
+from gputree.engine.forest import Rows
 from gputree.engine.growing import Engine
 from gputree.engine.progress import Progress
 from gputree.ensemble.additive import Additive
@@ -27,6 +28,7 @@ from gputree.limits import MAX_MAGNITUDE
 from gputree.methods import Criterion
 from gputree.metrics import read_metric
 from gputree.options import FitOptions
+from gputree.tree.integrity import require
 from gputree_kernels.inputs import Trees
 from gputree_kernels.rules.descent import VALUE
 
@@ -52,6 +54,7 @@ def gradient_boosting(
     min_gain: float | None = None,
     subsample: float | None = None,
     mtry: int | float | None = None,
+    smoothing: float | None = None,
     xval: Any = None,
     validation: Any = None,
     patience: int | None = None,
@@ -67,6 +70,7 @@ def gradient_boosting(
     min_hessian, min_gain: the least H on each side of a split, and the gain that it must exceed.
     subsample: the share of the rows that each round draws.
     mtry: how many predictors each node draws; or as a float, what share of them.
+    smoothing: the H with which each level of a factor is drawn toward its node, when levels are ordered.
     xval: the folds that choose the size: a number, a label per row, or a splitter.
     validation: a table, `(X, y)` or `(X, y, weights)` that chooses it in their place.
     patience: stop once so many rounds in a row have not improved the held-out score.
@@ -76,7 +80,13 @@ def gradient_boosting(
     Ctrl-C raises `Interrupted`, which holds the rounds so far.
     """
     given = dict(options, mfinal=mfinal, learning_rate=learning_rate, l2=l2, min_hessian=min_hessian)
-    given |= {"min_gain": min_gain, "subsample": subsample, "mtry": mtry, "xval": xval}
+    given |= {
+        "min_gain": min_gain,
+        "subsample": subsample,
+        "mtry": mtry,
+        "smoothing": smoothing,
+        "xval": xval,
+    }
     training, learner = read_call(GradientBoosting, formula, data, given)
     design = training.design
     columns = {name: own for name in ("weights", "subset", "xval") if isinstance(own := given.get(name), str)}
@@ -131,10 +141,13 @@ class GradientBoosting(Learner):
     unsettled: frozenset[str] = frozenset()
     tuning: Tuning | None = None  # until it is grown
     curve: FoldCurve | None = None  # afterwards
+    held_out_scores: np.ndarray | None = None  # by training row, for method "exp"; NaN if never held out
 
     name = "gradient_boosting"
     fitted = GradientEnsemble
     sequential = True
+    shares_rounds = True
+    slim = True
     keywords = ("validation", "patience", "metric", "maximize")
     defaults: ClassVar = {"maxcompete": 0, "maxsurrogate": 0, "cp": 0}
     readers: ClassVar = {
@@ -182,7 +195,14 @@ class GradientBoosting(Learner):
         return learner
 
     def resized(self, mfinal: int) -> Self:
-        return replace(self, mfinal=mfinal, tuning=None, curve=None)
+        return replace(self, mfinal=mfinal, tuning=None, curve=None, held_out_scores=None)
+
+    @property
+    def guessed_size(self) -> int:
+        return min(self.mfinal, defaults.USUAL_ROUNDS) if self.tuning else 0
+
+    def best_size(self, model: Additive) -> int:
+        return model.size if self.curve is None else min(self.curve.best, model.size)
 
     def n_drawn_variables(self, n_variables: int) -> int:
         return self.mtry if isinstance(self.mtry, int) else max(round(self.mtry * n_variables), 1)
@@ -224,3 +244,31 @@ class GradientBoosting(Learner):
 
     def smooth_metric(self) -> Any:
         return LOG_LOSS if self.method == "class" else None
+
+    def training_values(self, model: Additive, size: int, design: Design, rows: Rows) -> np.ndarray:
+        values, scores = model.predict(rows, size), self.held_out_scores
+        if scores is None or size != self.best_size(model):
+            return values
+        return np.where(np.isnan(scores), values, model.decide(scores[:, None], size))
+
+    def without_rows(self, model: Additive, design: Design, resources: Resources) -> Self:
+        return replace(self, held_out_scores=None)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        if self.curve is None:
+            return {}
+        return {
+            "cv_loss": np.array([self.curve.means, self.curve.errors]),
+            "cv_best": np.array([self.curve.best], np.int64),
+            "cv_metric": np.frombuffer(self.curve.metric.encode(), np.uint8),
+        }
+
+    def restored(self, model: Additive, take: Callable[..., Any]) -> Self:
+        learner = replace(self, tuning=None, unsettled=frozenset())
+        losses = take("cv_loss", (2, None), -math.inf, math.inf, optional=True, nan=True)
+        if losses is None:
+            return learner
+        best = int(take("cv_best", (1,), 1, losses.shape[1], np.int64)[0])
+        metric = take("cv_metric", (None,), dtype=np.uint8).tobytes().decode(errors="replace")
+        require("cv_metric", metric.isprintable())
+        return replace(learner, curve=FoldCurve(losses[0], losses[1], metric, best))

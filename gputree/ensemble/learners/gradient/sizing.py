@@ -13,7 +13,7 @@ from gputree.engine.folds import read_folds
 from gputree.engine.growing import Engine
 from gputree.engine.progress import Progress
 from gputree.ensemble.learner import Run
-from gputree.ensemble.learners.gradient.boosters import Booster, Team, most_lines
+from gputree.ensemble.learners.gradient.boosters import Booster, Team, room_for
 from gputree.ensemble.learners.gradient.losses import METRICS, Target
 from gputree.ensemble.stopping import Validation, describe_search
 from gputree.metrics import Metric, Predictions, Truth
@@ -131,20 +131,22 @@ class Study:
         if self.folds and self._best:
             scores = self._scores[: self._n_judged]
             means = (scores * self._shares).sum(axis=1)
-            spreads = (np.square(scores - means[:, None]) * self._shares).sum(axis=1)
-            errors = np.sqrt(spreads / max(len(self.folds) - 1, 1))
+            deviations = (scores - means[:, None]) * np.sqrt(self._shares / max(len(self.folds) - 1, 1))
+            errors = np.hypot.reduce(deviations, axis=1, initial=0)  # their squares could overflow
             run.learner = replace(run.learner, curve=FoldCurve(means, errors, self.metric, self._best))
             size = self._best if self.tuning.trims else self._n_judged
         run.model = self.own.model(run.model_of, size)
 
-    def held_out_scores(self, engine: Engine) -> np.ndarray:
-        """Each row's score at the best size, from a fold that held it out; or NaN. The folds keep trees."""
+    def keep_held_out_scores(self, engine: Engine) -> None:
+        """If the folds kept their trees: each row's score at the best size from one that held it out."""
+        if not self.folds or self.folds[0].parts is None:
+            return
         scores = np.full(self._design.n_rows, np.nan)
         for fold in self.folds:
             model, rows = fold.model(self.run.model_of, self._best), np.flatnonzero(fold.held_out)
             assert model is not None
             scores[rows] = engine.with_rows(rows, partial(model.sums, size=model.size))[:, 0]
-        return scores
+        self.run.learner = replace(self.run.learner, held_out_scores=scores)
 
 
 def grow_runs(engine: Engine, runs: Sequence[Run], progress: Progress | None) -> None:
@@ -160,16 +162,16 @@ def grow_runs(engine: Engine, runs: Sequence[Run], progress: Progress | None) ->
         seats = [
             _Seat(study, at - 1, own) for study in studies for at, own in enumerate([study.own, *study.folds])
         ]
-        team_size = max(
-            most_lines(engine, [seat.booster for seat in seats]) // studies[0].own.target.width, 1
-        )
+        team_size, most_trees = room_for(engine, [seat.booster for seat in seats])
         while waiting := [seat for seat in seats if seat.booster.size < seat.study.horizon]:
             seated = waiting[:team_size]
             umpire = _Umpire(seated, progress, is_alone=len(runs) == 1 and runs[0].members is None)
-            Team([seat.booster for seat in seated]).play(engine, umpire.after_round)
+            Team([seat.booster for seat in seated]).play(engine, most_trees, umpire.after_round)
     finally:
         for study in studies:
             study.conclude()
+    for study in studies:
+        study.keep_held_out_scores(engine)
 
 
 def _target_key(run: Run) -> Any:
