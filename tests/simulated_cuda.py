@@ -22,9 +22,9 @@ def main():
     from engines import assert_same_trees, grow
     from gputree.engine import devices
     from gputree.engine.plans import Draw
+    from gputree.ensemble.learners import adaboost_passes
     from gputree_kernels.cpu.backend import CpuBackend
     from gputree_kernels.cuda import backend, partition, passes, rows, search, warp
-    from gputree_kernels.rules import boosting
     from tables import random_table, random_weights
     from test_gradient_trees import random_plan
 
@@ -58,7 +58,7 @@ def main():
     on_cpu = boosted_weights("cpu")  # while the rules can still be compiled
     design, plan = random_plan(1, 24)
     plans = [plan._replace(control=replace(plan.control, maxdepth=2), draw=Draw(2, 0, True))]
-    for module in (boosting, partition, passes, rows, search):
+    for module in (adaboost_passes, partition, passes, rows, search):
         for name in vars(module):
             if name.startswith("open_"):
                 setattr(module, name, lambda block: block)

@@ -9,7 +9,7 @@ from .compiling import entry
 def follow_classes(
     nodes: np.ndarray,
     ends: np.ndarray,
-    says: np.ndarray,
+    scale: np.ndarray,
     ranks: np.ndarray,
     truth: np.ndarray,
     weights: np.ndarray,
@@ -17,7 +17,7 @@ def follow_classes(
     leaders: np.ndarray,
     missed: np.ndarray,
 ) -> None:
-    """Add positive says to `votes` (row x class), and keep each row's leading class in `leaders`.
+    """Add each tree's positive `scale` to `votes` (row x class), and keep the leading classes in `leaders`.
 
     `ends` is tree x row, and negative where a tree abstains. Of tied classes, that of lowest rank
     leads. `missed` gets, after each tree, the weight of the rows whose leader is not their `truth`.
@@ -28,7 +28,7 @@ def follow_classes(
             leader = leaders[row]
             if ends[tree, row] >= 0:
                 choice = int(nodes[ends[tree, row]].value)
-                votes[row, choice] += says[tree]
+                votes[row, choice] += scale[tree]
                 new, best = votes[row, choice], votes[row, leader]
                 if (new > best) | ((new == best) & (ranks[choice] < ranks[leader])):
                     leader = choice

@@ -21,13 +21,7 @@ from gputree.ensemble.additive import Additive
 from gputree.ensemble.crossval import CrossValidation, cross_validate
 from gputree.ensemble.fitting import check_classes, named_columns, read_call
 from gputree.ensemble.learner import Learner, Run
-from gputree.ensemble.model import Ensemble, grow_ensemble
-from gputree.ensemble.stopping import ScaledLogLoss
-from gputree.methods import Criterion
-from gputree.options import BoostingOptions, FitOptions
-from gputree_kernels.inputs import Trees
-from gputree_kernels.rules.arithmetic import TOLERANCE
-from gputree_kernels.rules.boosting import (
+from gputree.ensemble.learners.adaboost_passes import (
     SCALE,
     Boost,
     count_row_ends,
@@ -35,6 +29,12 @@ from gputree_kernels.rules.boosting import (
     scale_weights,
     tally_errors,
 )
+from gputree.ensemble.model import Ensemble, grow_ensemble
+from gputree.ensemble.stopping import ScaledLogLoss
+from gputree.methods import Criterion
+from gputree.options import BoostingOptions, FitOptions
+from gputree_kernels.inputs import Trees
+from gputree_kernels.rules.arithmetic import TOLERANCE
 from gputree_kernels.rules.descent import VOTE
 from gputree_kernels.threads import stretches
 

@@ -1,4 +1,4 @@
-"""The passes over rows that come between two rounds of boosting.
+"""The passes over rows that come between two rounds of AdaBoost, on either device.
 
 A *run* is one ensemble; the folds of a cross-validation are runs that advance together. Each pass
 takes one run's rows from `start` to `stop`.
@@ -6,12 +6,12 @@ takes one run's rows from `start` to `stop`.
 
 import numpy as np
 
-from ..blocks import Block, array, integer, opener
-from ..compiling import inline_rule, rule
-from ..records import NODE
-from .arithmetic import fixed_weight
-from .draws import below, subkey
-from .lanes import add, claim, lane, lane_sum, n_lanes
+from gputree_kernels.blocks import Block, array, integer, opener
+from gputree_kernels.compiling import inline_rule, rule
+from gputree_kernels.records import NODE
+from gputree_kernels.rules.arithmetic import fixed_weight
+from gputree_kernels.rules.draws import below, subkey
+from gputree_kernels.rules.lanes import add, claim, lane, lane_sum, n_lanes
 
 SCALE = 2.0**61  # a run's weights sum to 1
 _LIGHTEST = 1e-80  # a row that is always right would otherwise underflow, and leave the search
