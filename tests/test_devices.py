@@ -20,7 +20,7 @@ def eager(monkeypatch):
     monkeypatch.setattr(driver, "version", lambda: 12)
     monkeypatch.setattr(devices, "_passed_over", set())
     monkeypatch.setattr(devices, "_VISITS_PER_THREAD", 0)
-    monkeypatch.setattr(devices, "_VISITS_PER_LEVEL_AND_THREAD", 0)
+    monkeypatch.setattr(devices, "_VISITS_PER_DEPTH_AND_THREAD", 0)
 
 
 @pytest.fixture

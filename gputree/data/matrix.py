@@ -11,8 +11,8 @@ import numpy as np
 
 from gputree.data.columns import library, to_host
 
-# Columns that interleave in memory are copied in runs of rows, so that each cache line is fetched once.
-_RUN = 4096
+# Columns that interleave in memory are copied some rows at a time, so that each cache line is fetched once.
+_ROWS_AT_ONCE = 4096
 _SPARE_COLUMNS = 4  # on a GPU, for the temporary arrays of filling a matrix
 
 Matrix = Any  # of float64, NumPy's or CuPy's
@@ -41,15 +41,15 @@ def fill(x: Matrix, columns: Iterable[tuple[int, Any]], rows: np.ndarray | None 
     interleaved = []
     for at, given in columns:
         column = to_host(given)
-        if x.shape[1] > _RUN and not column.flags.c_contiguous:
+        if x.shape[1] > _ROWS_AT_ONCE and not column.flags.c_contiguous:
             interleaved.append((at, column))
         else:
             x[at] = column if rows is None or len(column) == len(rows) else column[rows]
-    for start in range(0, x.shape[1] if interleaved else 0, _RUN):
-        run = slice(start, start + _RUN)
-        chosen = run if rows is None else rows[run]
+    for start in range(0, x.shape[1] if interleaved else 0, _ROWS_AT_ONCE):
+        part = slice(start, start + _ROWS_AT_ONCE)
+        chosen = part if rows is None else rows[part]
         for at, column in interleaved:
-            x[at, run] = column[chosen]
+            x[at, part] = column[chosen]
 
 
 def _fill_on_gpu(x: Matrix, columns: Iterable[tuple[int, Any]], rows: np.ndarray | None) -> None:

@@ -17,10 +17,10 @@ from gputree_kernels.backend import Backend, Result
 from gputree_kernels.cpu.backend import CpuBackend
 from gputree_kernels.threads import usable_cores
 
-# "auto" takes a GPU when the job has this many visits for each CPU thread, and this many per level.
+# "auto" takes a GPU when the job has this many visits for each CPU thread, and this many per depth.
 # Both are estimates, not measurements; scripts/gpu-check measures the crossover.
 _VISITS_PER_THREAD = 10**8
-_VISITS_PER_LEVEL_AND_THREAD = 10**6
+_VISITS_PER_DEPTH_AND_THREAD = 10**6
 
 _GPU_LIBRARIES = ("cupy", "cuda", "numba", "nvmath")
 
@@ -60,8 +60,8 @@ class Resources:
         return int(self.threads or usable_cores())
 
 
-def choose_backend(resources: Resources, visits: float, n_levels: float = 1, x: Any = None) -> Backend:
-    """The back end for a job of so many visits (row x variable x level x tree), in so many levels in turn.
+def choose_backend(resources: Resources, visits: float, n_depths: float = 1, x: Any = None) -> Backend:
+    """The back end for a job of so many visits (row x variable x depth x tree), at so many depths in turn.
 
     If the job's table, `x`, is on a GPU already, "auto" takes that one.
     """
@@ -71,7 +71,7 @@ def choose_backend(resources: Resources, visits: float, n_levels: float = 1, x: 
         if problem := gpu_problem(index):
             raise DeviceError(f"device={resources.device!r} cannot be used: {problem}")
         return _cuda().CudaBackend(index, threads)
-    enough = visits >= threads * max(_VISITS_PER_THREAD, _VISITS_PER_LEVEL_AND_THREAD * n_levels)
+    enough = visits >= threads * max(_VISITS_PER_THREAD, _VISITS_PER_DEPTH_AND_THREAD * n_depths)
     if resources.device == "auto" and (on_gpu(x) or (enough and driver.version())):
         index = x.device.id if on_gpu(x) else 0
         if not (problem := gpu_problem(index)):

@@ -35,7 +35,7 @@ _BYTES_PER_VALUE = 12  # of the table: the value, and its entry in the sorted or
 
 
 def typical_depth(control: Control, n_rows: int) -> float:
-    """A guess at the levels that a tree will have, for choosing a device."""
+    """A guess at the depth that a tree will have, for choosing a device."""
     by_cp = math.log2(1 / control.cp) if control.cp > 0 else math.inf
     return max(min(control.maxdepth, by_cp, math.log2(n_rows / control.minbucket + 1)), 1)
 

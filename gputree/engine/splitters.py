@@ -11,7 +11,7 @@ from gputree.data.design import Design
 
 
 def gives_pairs(xval: Any) -> bool:
-    """Whether `xval` is a splitter or pairs. Labels, rows x repeats, are one level less deep than pairs."""
+    """Whether `xval` is a splitter or pairs. Labels, rows x repeats, are nested less deeply than pairs."""
     if isinstance(xval, list | tuple):
         first = xval[0] if xval else ()
         return isinstance(first, list | tuple | np.ndarray) and any(map(np.ndim, first))

@@ -37,7 +37,7 @@ def arrange(
     """Place nodes, which are in preorder. `children` is node x 2, and -1 in a leaf.
 
     `boxes` and `questions` hold widths and heights. `falls` are the shares of the root's risk that
-    splits remove, or None for even levels. With `compress`, a subtree may reach under its neighbour.
+    splits remove, or None for even steps. With `compress`, a subtree may reach under its neighbour.
     """
     inner = np.flatnonzero(children[:, 0] >= 0)
     top, fork = _heights(children, inner, boxes[:, 1], questions[:, 1], falls, branch)
@@ -82,8 +82,8 @@ def _heights(
     top, depth = np.zeros(len(children)), np.zeros(len(children), np.intp)
     for node in inner:
         depth[children[node]] = depth[node] + 1
-    for level in range(depth.max()):
-        nodes = inner[depth[inner] == level]
+    for own_depth in range(depth.max()):
+        nodes = inner[depth[inner] == own_depth]
         step = steps[nodes].max() if falls is None else steps[nodes] + _FULL_DROP * falls[nodes]
         top[children[nodes]] = (top[nodes] + step)[:, None]
     return top, top + to_fork
@@ -91,8 +91,8 @@ def _heights(
 
 def _clearance(low: np.ndarray, high: np.ndarray) -> float:
     """How far apart two subtrees' roots must be."""
-    level = (low[:, 2, None] < high[:, 3] + _GAP) & (high[:, 2] < low[:, 3, None] + _GAP)
-    return (low[:, 1, None] - high[:, 0])[level].max() + _GAP
+    abreast = (low[:, 2, None] < high[:, 3] + _GAP) & (high[:, 2] < low[:, 3, None] + _GAP)
+    return (low[:, 1, None] - high[:, 0])[abreast].max() + _GAP
 
 
 def _cover_branch(end: float, branch: float, fork: float, top: float) -> list[list[float]]:
