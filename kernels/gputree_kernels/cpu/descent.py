@@ -8,7 +8,7 @@ from ..blocks import Array, stack_int32, stack_words
 from ..compiling import entry, host, inline_host
 from ..records import LEFT
 from ..rules.arithmetic import from_bits, to_bits
-from ..rules.descent import Descent, arrive, open_descent, root_for, row_start, walk
+from ..rules.descent import Descent, arrive, is_skipped, open_descent, root_for, row_start, walk
 from ..rules.routing import step_down
 from .vectors import WIDTH, append, load, load_first
 
@@ -82,6 +82,9 @@ def _hop(descent: Descent, nodes: Array, splits: Array, start: int, stop: int) -
             for member in range(size):
                 places[member] = latest[member] = _marked(nodes, root_for(descent, tree, first + member))
                 moving[member] = member
+            if descent.has_skips:  # such rows need not set out
+                for member in range(size):
+                    latest[member] = -1 if is_skipped(descent, tree, first + member) else latest[member]
             n_moving = _drop_arrived(moving, latest, size)
             while n_moving:
                 for turn in range(n_moving):

@@ -59,12 +59,17 @@ def root_for(descent: Descent, tree: int, index: int) -> int:
 
 
 @inline_rule
+def is_skipped(descent: Descent, tree: int, index: int) -> bool:
+    return descent.has_skips != 0 and descent.skips[tree * descent.n_rows + index] != 0
+
+
+@inline_rule
 def arrive(descent: Descent, nodes: Array, tree: int, index: int, node: int) -> None:
     """Record that a row ends in a node."""
     width = descent.width
     if width == 0:
         descent.leaves[tree * descent.n_rows + index] = node
-    elif not (descent.has_skips and descent.skips[tree * descent.n_rows + index]):
+    elif not is_skipped(descent, tree, index):
         first, scale = index * width, descent.scale[tree]
         if descent.term == VOTE:
             descent.sums[first + int(nodes[node].value)] += scale
