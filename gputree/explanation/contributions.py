@@ -10,6 +10,7 @@ from numpy.polynomial.legendre import leggauss
 
 from gputree.data.columns import to_label
 from gputree.engine import budget
+from gputree.engine.progress import Progress
 from gputree.ensemble.additive import Additive
 from gputree.ensemble.state import EnsembleState
 from gputree.explanation import shapley
@@ -64,11 +65,13 @@ def compute(state: EnsembleState, x: np.ndarray, mfinal: Any = None, threads: An
     # Every row meets the trees in the same order, so no result depends on the threads or the other rows.
     visits_per_tree = own_width * len(model.trees.nodes) // len(model.trees.roots)
     trees_per_call = max(_VISITS_PER_CALL // (shapley.BLOCK * visits_per_tree), 1)
-    for count in np.unique(n_points[n_points > 0]).tolist():
-        alike, rule = np.flatnonzero(n_points == count), _quadrature(count)
-        for part in stretches(len(alike), trees_per_call):
-            pieces = _row_pieces(x.shape[1], len(part) * visits_per_tree, n_threads)
-            map_threads(partial(add, alike[part.start : part.stop], rule), pieces, n_threads)
+    with Progress(state.resources.progress, int(np.count_nonzero(n_points)), "tree") as progress:
+        for count in np.unique(n_points[n_points > 0]).tolist():
+            alike, rule = np.flatnonzero(n_points == count), _quadrature(count)
+            for part in stretches(len(alike), trees_per_call):
+                pieces = _row_pieces(x.shape[1], len(part) * visits_per_tree, n_threads)
+                map_threads(partial(add, alike[part.start : part.stop], rule), pieces, n_threads)
+                progress.advance(len(part))
     return result
 
 

@@ -12,6 +12,7 @@ from gputree.data.columns import to_host
 from gputree.engine import budget
 from gputree.engine.folds import check_seed
 from gputree.engine.forest import Rows
+from gputree.engine.progress import Progress
 from gputree.ensemble.additive import Additive
 from gputree.ensemble.state import EnsembleState
 from gputree.methods import Criterion
@@ -55,7 +56,7 @@ def table(
         if not scored.any():
             raise ValueError("no row is out of bag for any tree, so permutation_importance needs a table")
         summing = partial(_out_of_bag, in_bag, scored)
-    x, (_, response, weights) = to_host(x)[:, scored], labelled.take(scored)
+    x, (_, response, weights) = to_host(x).compress(scored, axis=1), labelled.take(scored)
     truth = Truth(model.criterion, response, model.criterion.observe(response))
 
     def row_losses() -> np.ndarray:
@@ -63,17 +64,19 @@ def table(
         probabilities = model.linked(sums, sizes) if loss.on_probabilities else None
         return loss.losses(truth, Predictions(model.decide(sums, sizes), probabilities))
 
-    before, orders = row_losses(), [_shuffle(seed, repeat, len(weights)) for repeat in range(repeats)]
-    figures = np.zeros((len(x), 2))
-    for variable in np.flatnonzero(state.needed):
-        original, rises = x[variable].copy(), np.zeros(len(weights))
-        with np.errstate(invalid="ignore"):  # a deviance can be infinite
+    figures, before = np.zeros((len(x), 2)), row_losses()
+    orders = [_shuffle(seed, repeat, len(weights)) for repeat in range(repeats)]
+    progress = Progress(state.resources.progress, int(state.needed.sum()), "predictor")
+    with progress, np.errstate(invalid="ignore"):  # a deviance can be infinite
+        for variable in np.flatnonzero(state.needed):
+            original, rises = x[variable].copy(), np.zeros(len(weights))
             for order in orders:
                 x[variable] = original[order]
                 after = row_losses()
                 rises += np.where(after == before, 0, after - before)
+            x[variable] = original
             figures[variable] = _mean_and_error(rises / repeats, weights)
-        x[variable] = original
+            progress.advance()
     names = [variable.name for variable in state.schema.variables]
     return pd.DataFrame(figures, names, ["mean", "se"]).sort_values("mean", ascending=False, kind="stable")
 

@@ -116,7 +116,7 @@ def _draw_swarms(ax: Any, variables: list[Variable], x: np.ndarray, values: np.n
         bar.outline.set_visible(False)
     others = {
         "unordered level": (unordered, {"color": _UNORDERED, "linewidths": 0, "alpha": 0.7}),
-        "missing value": (missing, {"color": MUTED, "linewidths": 0.7, "marker": "x", "zorder": 0.95}),
+        "missing value": (missing, {"color": INK, "linewidths": 0.5, "marker": "x", "alpha": 0.55}),
     }
     entries = {
         name: ax.scatter(values[own], heights[own], **look, **dots)
