@@ -137,10 +137,18 @@ def test_a_vote_is_explained_as_its_share():
     np.testing.assert_allclose(as_cube(model.contributions(table[:4])), want, atol=1e-13)
 
 
+def test_a_forests_contributions_are_the_mean_of_its_trees():
+    formula, table = random_table(7, 80, "class", gaps=0.2)
+    model = gputree.random_forest(formula, table, mfinal=3)
+    each = [by_enumeration(tree, node_values(tree), table[:3], predictors(formula)) for tree in model.trees]
+    np.testing.assert_allclose(as_cube(model.contributions(table[:3])), np.mean(each, axis=0), atol=1e-13)
+
+
 ENSEMBLES = [
     ("boosting", "class", 3, "prob"),
     ("bagging", "class", 2, "prob"),
     *(("bagging", method, 3, "prob" if method == "class" else None) for method in METHODS),
+    *(("random_forest", method, 3, "prob" if method == "class" else None) for method in METHODS),
     ("gradient_boosting", "class", 2, "link"),
     *(("gradient_boosting", method, 3, "link") for method in METHODS),
 ]
@@ -161,7 +169,7 @@ def test_an_ensembles_contributions_sum_to_its_prediction_at_any_size(learner, m
 
 
 @pytest.mark.parametrize("method", ["anova", "poisson"])
-@pytest.mark.parametrize("learner", ["rpart", "bagging", "gradient_boosting"])
+@pytest.mark.parametrize("learner", ["rpart", "bagging", "random_forest", "gradient_boosting"])
 def test_contributions_sum_to_the_prediction_of_a_model_with_an_offset(learner, method):
     formula, table = random_table(2, 200, method)
     table["known"] = np.linspace(-1, 1, 200)

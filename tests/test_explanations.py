@@ -105,7 +105,7 @@ def naive_importance(table, names, row_losses, weights=None, seed=0):
     return pd.DataFrame(figures, ["mean", "se"]).T
 
 
-@pytest.mark.parametrize("learner", ["rpart", "boosting", "bagging", "gradient_boosting"])
+@pytest.mark.parametrize("learner", ["rpart", "boosting", "bagging", "random_forest", "gradient_boosting"])
 @pytest.mark.parametrize("metric", [None, "brier"])
 def test_importance_is_the_rise_in_loss_on_a_shuffled_table(learner, metric, device):
     formula, table = random_table(1, 400, "class")
@@ -126,7 +126,7 @@ def test_importance_is_the_rise_in_loss_on_a_shuffled_table(learner, metric, dev
     assert not found.equals(model.permutation_importance(test, metric=metric, repeats=2, seed=8))
 
 
-@pytest.mark.parametrize("learner", ["bagging"])
+@pytest.mark.parametrize("learner", ["bagging", "random_forest"])
 def test_without_a_table_each_row_is_scored_by_the_trees_that_never_saw_it(learner, device):
     formula, table = random_table(2, 200, "anova")
     weights = random_weights(2, 200, "zeros")
@@ -153,6 +153,14 @@ def test_noise_with_many_levels_wins_on_gain_but_not_when_shuffled():
     assert model.importance.idxmax() == "noise"
     assert found.loc["x", "mean"] > 4 * found.loc["x", "se"]
     assert abs(found.loc["noise", "mean"]) < 3 * found.loc["noise", "se"]
+
+
+def test_a_forests_order_of_levels_does_not_leak_the_response_into_its_importance():
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame({"x": rng.normal(size=900), "shop": pd.Categorical(rng.integers(300, size=900))})
+    model = gputree.random_forest("y ~ .", table.assign(y=table["x"] + 2 * rng.normal(size=900)), mfinal=40)
+    mean, se = model.permutation_importance().loc["shop"]
+    assert abs(mean) < 3 * se
 
 
 @pytest.mark.parametrize("method", ["anova", "poisson", "exp"])

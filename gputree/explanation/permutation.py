@@ -21,7 +21,7 @@ from gputree.metrics.named import BY_METHOD, NAMED, MeanLoss
 from gputree_kernels.repeatable import fill_random
 
 _MOST_REPEATS = 1000
-_FIRST_STREAM = 2**40  # past those of the trees' samples, which may have the same seed
+_FIRST_STREAM = 2**42  # of random words: past those of a fit, which may have the same seed
 
 # From a model and rows: their sums, and the number of rounds in those.
 Summing = Callable[[Additive, Rows], tuple[np.ndarray, Any]]
@@ -51,6 +51,7 @@ def table(
     model = model if loss.on_probabilities else model.decider
     summing: Summing = _with_all_trees
     if data is None:
+        x = state.learner.out_of_bag_x(state.design(), model.criterion)
         in_bag = _packed(state.learner.in_bag(state.design(), size), size, len(scored))
         scored &= ~np.unpackbits(np.bitwise_and.reduce(in_bag), count=len(scored)).view(bool)
         if not scored.any():
