@@ -31,10 +31,16 @@ def test_contributions_have_a_row_for_each_row_and_a_column_for_each_class_and_p
     np.testing.assert_allclose(found.iloc[0], [TABLE["Age"][2], *want["present"].iloc[2]])
 
 
+def test_the_log_odds_of_the_first_class_are_those_of_the_second_negated(explain):
+    model = gputree.gradient_boosting(FORMULA, TABLE, mfinal=5)
+    found = frame(explain(model, "--mfinal", 3, "--label", "absent"))
+    np.testing.assert_allclose(found.sum(axis=1), -model.predict(TABLE, "link", 3))
+
+
 @pytest.mark.parametrize("name", ["steps.csv", "steps.parquet", "steps.xlsx"])
 def test_decisions_carry_the_row_number_and_the_kept_columns(explain, name):
     cars = pd.read_csv(DATA / "cu.summary.csv")
-    model = gputree.bagging("Price ~ Mileage + Type + Country", cars, mfinal=2)
+    model = gputree.gradient_boosting("Price ~ Mileage + Type + Country", cars, mfinal=2)
     explain(
         model, "--kind", "decisions", "--tree", 2, "--keep", "Price", "-o", name, data=DATA / "cu.summary.csv"
     )
