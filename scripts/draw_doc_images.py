@@ -37,6 +37,12 @@ def main():
     save(cancer.plot_survival(axes[1, 1]), "charts")
     save(cancer.plot_survival(), "survival")
 
+    air = load("airquality")
+    ozone = gputree.bagging("Ozone ~ .", air)
+    _, (left, right) = plt.subplots(1, 2, figsize=(11, 3.6), layout="constrained")
+    ozone.plot_waterfall(air.iloc[[5]], left)
+    save(ozone.plot_contributions(air, right), "contributions")
+
 
 if __name__ == "__main__":
     main()

@@ -67,6 +67,17 @@ def predict_from_strided_arrays():
         np.testing.assert_array_equal(tree.predict(view), tree.predict(view.copy()))
 
 
+def explain_predictions():
+    formula, table = random_table(4, 300, "class", gaps=0.2)
+    tree = gputree.rpart(formula, table, cp=0, minsplit=2, usesurrogate=1, xval=0)
+    tree.explain(table)
+    tree.contributions(table, threads=2)
+    gputree.bagging(formula, table, mfinal=3).permutation_importance(repeats=1)
+    gputree.boosting(formula, table, mfinal=3).contributions(table[:1])
+    chain = gputree.rpart(np.eye(31, 30), (-1.7) ** np.arange(31), minsplit=2, cp=-1, xval=0)
+    chain.contributions()
+
+
 if __name__ == "__main__":
     assert CHECKED
     warnings.simplefilter("ignore")
@@ -76,4 +87,5 @@ if __name__ == "__main__":
     fit_ensembles()
     boost_gradients()
     predict_from_strided_arrays()
+    explain_predictions()
     print("inside")

@@ -144,6 +144,18 @@ def test_a_forests_contributions_are_the_mean_of_its_trees():
     np.testing.assert_allclose(as_cube(model.contributions(table[:3])), np.mean(each, axis=0), atol=1e-13)
 
 
+@pytest.mark.parametrize(
+    ("method", "n_classes", "width"), [("anova", 0, 1), ("class", 2, 1), ("class", 3, 3)]
+)
+def test_a_link_is_explained_by_the_trees_of_its_column(method, n_classes, width):
+    formula, table = random_table(6, 200, method, n_classes=n_classes, gaps=0.2)
+    model = gputree.gradient_boosting(formula, table, mfinal=3, maxdepth=4, learning_rate=0.5, maxsurrogate=1)
+    each = [by_enumeration(tree, node_values(tree), table[:3], predictors(formula)) for tree in model.trees]
+    each = [weight * own for weight, own in zip(model.weights, each, strict=True)]
+    want = np.concatenate([sum(each[column::width]) for column in range(width)], axis=2)
+    np.testing.assert_allclose(as_cube(model.contributions(table[:3])), want, atol=1e-12)
+
+
 ENSEMBLES = [
     ("boosting", "class", 3, "prob"),
     ("bagging", "class", 2, "prob"),

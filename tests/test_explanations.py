@@ -157,10 +157,12 @@ def test_noise_with_many_levels_wins_on_gain_but_not_when_shuffled():
 
 def test_a_forests_order_of_levels_does_not_leak_the_response_into_its_importance():
     rng = np.random.default_rng(1)
-    table = pd.DataFrame({"x": rng.normal(size=900), "shop": pd.Categorical(rng.integers(300, size=900))})
-    model = gputree.random_forest("y ~ .", table.assign(y=table["x"] + 2 * rng.normal(size=900)), mfinal=40)
+    x, shops = rng.normal(size=6000), np.arange(6000) % 400
+    y = x + 2 * rng.normal(size=400)[shops] + 2 * rng.normal(size=6000)
+    table = pd.DataFrame({"x": x, "shop": pd.Categorical(shops), "y": y})
+    model = gputree.random_forest("y ~ .", table[:1200], mfinal=40)
     mean, se = model.permutation_importance().loc["shop"]
-    assert abs(mean) < 3 * se
+    assert mean < model.permutation_importance(table[1200:]).loc["shop", "mean"] + 2 * se
 
 
 @pytest.mark.parametrize("method", ["anova", "poisson", "exp"])

@@ -16,6 +16,15 @@ from gputree_kernels.rules.descent import PROBABILITIES, VALUE
 Fitted = State | EnsembleState
 
 
+class _LoneTree(EnsembleState):
+    """It has no learner to ask for its size."""
+
+    def size(self, mfinal: Any = None) -> int:
+        if mfinal is not None:
+            raise ValueError("mfinal applies to an ensemble, but this is one tree; a response goes in y=")
+        return 1
+
+
 def as_ensemble(state: Fitted) -> EnsembleState:
     """A tree as an ensemble of one, without training rows. Its vote is the class that the tree predicts."""
     if isinstance(state, EnsembleState):
@@ -23,7 +32,7 @@ def as_ensemble(state: Fitted) -> EnsembleState:
     counts = np.ones(state.criterion.n_totals if isinstance(state.criterion, Classes) else 0)
     term = PROBABILITIES if len(counts) else VALUE
     model = Additive(state.trees, np.ones(1), state.criterion, counts, term, "mean", by_vote=len(counts) > 0)
-    return EnsembleState(model, None, state.schema, state.device, state.n_dropped, origin=0, columns={})
+    return _LoneTree(model, None, state.schema, state.device, state.n_dropped, origin=0, columns={})
 
 
 def read_rows(state: Fitted, data: Any) -> tuple[np.ndarray, pd.Index]:
