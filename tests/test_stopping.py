@@ -9,6 +9,8 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 
 import gputree
 from ensembles import SMALL, STUMPS, noisy
+from gputree.engine.growing import Engine
+from gputree.engine.rounds import Rounds
 from gputree.estimators import BoostingClassifier
 from tables import load
 
@@ -131,3 +133,39 @@ def test_the_decision_function_ranks_as_the_probabilities_do():
     assert list(two.decision_function(x) > 0) == list(two.predict(x) == "v")
     three = BoostingClassifier(mfinal=9).fit(x, np.digitize(x.a, [-0.5, 0.5]))
     assert list(three.decision_function(x).argmax(axis=1)) == list(three.predict(x))
+
+
+def grow_twice(monkeypatch, between=lambda: None):
+    """As when a GPU fails at the very end of the rounds, and the CPU starts them again."""
+
+    def attempt(engine, work):
+        if (result := work()) is not None:  # a measurement, not the rounds
+            return result
+        between()
+        return work()
+
+    monkeypatch.setattr(Engine, "attempt", attempt)
+
+
+def test_rounds_that_start_again_stop_at_the_same_size(monkeypatch):
+    options = {"validation": TEST, "patience": 2, **STUMPS}
+    want = gputree.boosting("y ~ .", TRAIN, **options)
+    grow_twice(monkeypatch)
+    assert gputree.boosting("y ~ .", TRAIN, **options).validation_score.equals(want.validation_score)
+
+
+def test_an_interrupt_in_rounds_that_started_again_keeps_the_curve_of_its_own_trees(monkeypatch):
+    want = gputree.boosting("y ~ .", TRAIN, validation=TEST, mfinal=2, **STUMPS)
+    grow, grown = Rounds.grow, []
+
+    def grow_two(rounds):
+        if len(grown) == 2:
+            raise KeyboardInterrupt
+        grown.append(grow(rounds))
+        return grown[-1]
+
+    grow_twice(monkeypatch, lambda: monkeypatch.setattr(Rounds, "grow", grow_two))
+    with pytest.raises(gputree.Interrupted) as stop:
+        gputree.boosting("y ~ .", TRAIN, validation=TEST, mfinal=30, **STUMPS)
+    assert stop.value.ensemble.validation_score.equals(want.validation_score)
+    assert stop.value.ensemble.best_mfinal == want.best_mfinal

@@ -307,7 +307,8 @@ def grow_ensemble(
         run.watch = validation.should_stop
 
     def finished() -> Any:
-        model, curve = run.model, None if validation is None else validation.curve()
+        model = run.model
+        curve = None if validation is None or model is None else validation.curve(model.size)
         if model is not None and curve is not None and len(curve.scores) < model.size:  # one was not scored
             model = model.take(slice(len(curve.scores))) if len(curve.scores) else None
         shared = design.schema, run.device, design.n_dropped, training, columns, curve

@@ -53,13 +53,17 @@ class Validation:
             metric = run.learner.smooth_metric()
         if not isinstance(metric, Metric):
             metric = read_metric(metric, design, run.criterion, maximize=maximize)
-        self._metric, self._best = metric, 0
+        self._metric = metric
         self._results: list[tuple[float, float]] = []  # the error and the score, by size
+        self._bests: list[int] = []  # by size, the best size up to it
 
     def should_stop(self, newest: Additive, size: int) -> bool:
+        if size > len(self._bests):  # or else the rounds have started again, on another device
+            self._score(newest, size)
+        return size - self._bests[size - 1] >= self._patience
+
+    def _score(self, newest: Additive, size: int) -> None:
         metric, truth, results = self._metric, self._truth, self._results
-        if size <= len(results):  # the rounds have started again, on another device
-            return False
         if not results:
             self._tally = Tally(newest, self._rows)
         sums = self._tally.add(newest)
@@ -68,18 +72,20 @@ class Validation:
         probabilities = newest.linked(sums, size) if metric.on_probabilities else None
         score = metric.evaluate(truth, Predictions(values, probabilities))
         results.append((float(error), score))
-        best = results[self._best][1]
-        if math.isnan(best) or (score > best if metric.maximize else score < best):
-            self._best = size - 1
-        return size - 1 - self._best >= self._patience
+        best = self._bests[-1] if self._bests else 1
+        to_beat = results[best - 1][1]
+        improves = math.isnan(to_beat) or (score > to_beat if metric.maximize else score < to_beat)
+        self._bests.append(size if improves else best)
 
     def status(self) -> str:
         """For a progress bar."""
-        return describe_search(self._metric.name, self._results[-1][1], self._best + 1)
+        return describe_search(self._metric.name, self._results[-1][1], self._bests[-1])
 
-    def curve(self) -> Curve:
-        errors, scores = np.array(self._results).reshape(-1, 2).T
-        return Curve(errors, scores, self._metric.name, self._best + 1)
+    def curve(self, size: int) -> Curve:
+        """Up to `size`, or as far as rounds were scored."""
+        bests = self._bests[:size]
+        errors, scores = np.array(self._results[: len(bests)]).reshape(-1, 2).T
+        return Curve(errors, scores, self._metric.name, bests[-1] if bests else 1)
 
 
 def describe_search(metric: str, latest: float, best: int) -> str:
