@@ -37,7 +37,7 @@ TREE = group(
     usesurrogate=(
         int,
         "0|1|2",
-        "A row with a gap stops (0), tries surrogates (1), then the majority (2, default).",
+        "A row with a missing value stops (0), tries surrogates (1), then the majority (2, default).",
     ),
     surrogatestyle=(
         int,

@@ -19,7 +19,7 @@ from gputree.ensemble.model import Ensemble, grow_ensemble
 from gputree.ensemble.state import Training
 from gputree.metrics import Predictions, Truth
 from gputree.notices import warn
-from gputree.search.family import Family, Run, Scored
+from gputree.search.family import Family, Scored, Trial
 
 _OWN_CHOICE = 0  # the size of a cell whose fits choose their own, each by folds of its training rows
 
@@ -70,12 +70,12 @@ class EnsembleFamily(Family):
         n_rounds = int(self.n_trees.max()) if self.shares_rounds else n_trees if self.kind.sequential else 1
         return self.learners[0].control, self.criterion, n_trees * len(self.folds), n_rounds
 
-    def score(self, progress: Progress | None, engine_for: EngineFor, runs: Sequence[Run]) -> Scored:
+    def score(self, progress: Progress | None, engine_for: EngineFor, trials: Sequence[Trial]) -> Scored:
         engine, results, n_clamped = engine_for(*self._job()), [], []
         grown = grow_folds(
-            engine, self.folds, [(self.learners[group], fold) for group, fold in runs], progress
+            engine, self.folds, [(self.learners[group], fold) for group, fold in trials], progress
         )
-        for (group, fold), (run, model) in zip(runs, grown, strict=True):
+        for (group, fold), (run, model) in zip(trials, grown, strict=True):
             sizes, copies = np.unique(self.sizes[self.groups[group]], return_inverse=True)
             sizes[sizes == _OWN_CHOICE] = model.size
             truth = self.truth(fold, model.criterion)

@@ -24,19 +24,19 @@ from gputree.search.cells import Cells
 from gputree.search.metrics import scored_rows
 
 # A group of cells and a fold: one tree, or one ensemble, to grow.
-Run = tuple[int, int]
+Trial = tuple[int, int]
 # The options that say what a wrong class costs.
 STAKES = frozenset({"prior", "loss"})
 
 
 class Scored(NamedTuple):
-    results: np.ndarray  # a row (score, leaves) for each cell of each run, in order
-    n_clamped: list[int]  # rounds of boosting, by run
+    results: np.ndarray  # a row (score, leaves) for each cell of each trial, in order
+    n_clamped: list[int]  # rounds whose tree was no better than chance, by trial
 
 
 @dataclass(eq=False)
 class Family(ABC):
-    """A search's inputs. The cells of each of `groups` are all scored from one run per fold."""
+    """A search's inputs. The cells of each of `groups` are all scored from one trial per fold."""
 
     design: Design
     method: Any
@@ -47,7 +47,7 @@ class Family(ABC):
     seed: int
     given: dict[str, Any]  # `weights` and `subset` as they came, and the columns of `xval` and `groups`
     groups: list[np.ndarray] = field(init=False)
-    n_trees: np.ndarray = field(init=False)  # in a run of each group
+    n_trees: np.ndarray = field(init=False)  # in a trial of each group
 
     name: ClassVar[str]
     options: ClassVar[Collection[str]]
@@ -65,7 +65,7 @@ class Family(ABC):
 
     @property
     def shares_rounds(self) -> bool:
-        """Whether all the runs of a part advance together, so that parts had better be large."""
+        """Whether all the trials of a part advance together, so that parts had better be large."""
         return False
 
     def read_parameters(self) -> tuple[list[dict[str, Any]], np.ndarray]:
@@ -140,15 +140,15 @@ class Family(ABC):
             )
 
     def warn_if_clamped(self, n_clamped: np.ndarray, n_trees: np.ndarray) -> None:  # noqa: B027
-        """From each group's clamped rounds of boosting, and all its trees."""
+        """From each group's clamped rounds, and all its trees."""
 
     @abstractmethod
     def __post_init__(self) -> None:
         """Check every cell's options, and form the groups."""
 
     @abstractmethod
-    def score(self, progress: Progress | None, engine_for: EngineFor, runs: Sequence[Run]) -> Scored:
-        """Grow and score some runs. Progress counts trees."""
+    def score(self, progress: Progress | None, engine_for: EngineFor, trials: Sequence[Trial]) -> Scored:
+        """Grow and score some trials. Progress counts trees."""
 
     @abstractmethod
     def predict(self, cell: int, on_probabilities: bool, resources: Resources) -> list[Predictions]:

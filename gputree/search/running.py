@@ -53,15 +53,15 @@ def score_all(
             leaves[~trusted] = 0
     done = finished()
 
-    runs = np.argwhere(~done)
+    trials = np.argwhere(~done)
     work = family.n_trees * max(family.design.matrix.size, _LEAST_WORK_PER_TREE) + _WORK_PER_CELL * sizes
     divided = client is not None or checkpoint is not None or len(places) > 1
     if family.shares_rounds:
-        tasks = _divide(runs, work[runs[:, 0]], _PARTS_OF_SHARED_ROUNDS if divided else 1, math.inf)
+        tasks = _divide(trials, work[trials[:, 0]], _PARTS_OF_SHARED_ROUNDS if divided else 1, math.inf)
     else:
-        tasks = _divide(runs, work[runs[:, 0]], _LEAST_PARTS if divided else 1, _WORK_PER_PART)
+        tasks = _divide(trials, work[trials[:, 0]], _LEAST_PARTS if divided else 1, _WORK_PER_PART)
     n_clamped = np.zeros(len(sizes), np.int64)
-    with Progress(places[0].progress, int(family.n_trees[runs[:, 0]].sum()), "tree") as progress:
+    with Progress(places[0].progress, int(family.n_trees[trials[:, 0]].sum()), "tree") as progress:
         function = partial(_score_part, family, progress if client is None else None)
         for index, (part, clamped) in (
             map_tasks(client, family.design, places, function, tasks) if tasks else ()
@@ -76,21 +76,21 @@ def score_all(
     return scores, leaves
 
 
-def _divide(runs: np.ndarray, work: np.ndarray, least_parts: int, most_work: float) -> Sequence[np.ndarray]:
-    """Consecutive runs, in parts of about equal work."""
-    if not len(runs):
+def _divide(trials: np.ndarray, work: np.ndarray, least_parts: int, most_work: float) -> Sequence[np.ndarray]:
+    """Consecutive trials, in parts of about equal work."""
+    if not len(trials):
         return []
     ends = np.cumsum(work, dtype=np.float64)
     numbers = (ends - work) // min(most_work, ends[-1] / least_parts)
-    return np.split(runs, np.diff(numbers).nonzero()[0] + 1)
+    return np.split(trials, np.diff(numbers).nonzero()[0] + 1)
 
 
 def _score_part(
-    family: Family, progress: Progress | None, engine_for: EngineFor, runs: np.ndarray
+    family: Family, progress: Progress | None, engine_for: EngineFor, trials: np.ndarray
 ) -> tuple[Part, list[int]]:
-    results, n_clamped = family.score(progress, engine_for, runs.tolist())
-    groups = [family.groups[group] for group in runs[:, 0].tolist()]
-    folds = np.repeat(runs[:, 1], [len(group) for group in groups])
+    results, n_clamped = family.score(progress, engine_for, trials.tolist())
+    groups = [family.groups[group] for group in trials[:, 0].tolist()]
+    folds = np.repeat(trials[:, 1], [len(group) for group in groups])
     return Part(np.concatenate(groups), folds, results[:, 0], results[:, 1]), n_clamped
 
 
@@ -102,8 +102,8 @@ def _check_user_code(
     done: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """No digest covers a file that a function reads, so the first and last saved runs are done again."""
-    runs = np.unique(np.argwhere(done)[[0, -1]], axis=0)
-    for _, (part, _) in map_tasks(client, family.design, place, partial(_score_part, family, None), [runs]):
+    """No digest covers a file that a function reads, so the first and last saved trials are done again."""
+    trials = np.unique(np.argwhere(done)[[0, -1]], axis=0)
+    for _, (part, _) in map_tasks(client, family.design, place, partial(_score_part, family, None), [trials]):
         if not np.allclose(part.scores, scores[part.cells, part.folds], 1e-9, 0, equal_nan=True):
             raise checkpoint.refusal("a metric or method that gave other scores")

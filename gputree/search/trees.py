@@ -23,7 +23,7 @@ from gputree.engine.progress import Progress
 from gputree.methods import Classes, Criterion, fit_criterion
 from gputree.metrics import Predictions, Truth
 from gputree.metrics.named import MeanLoss
-from gputree.search.family import Family, Run, Scored
+from gputree.search.family import Family, Scored, Trial
 from gputree.search.metrics import scored_rows
 from gputree.tree.fitting import fit_tree
 from gputree.tree.model import Tree
@@ -95,22 +95,22 @@ class TreeFamily(Family):
             for control, cell, fold in wanted
         ]
 
-    def score(self, progress: Progress | None, engine_for: EngineFor, runs: Sequence[Run]) -> Scored:
-        plans = self._plans([(self.controls[group], self.groups[group][0], fold) for group, fold in runs])
+    def score(self, progress: Progress | None, engine_for: EngineFor, trials: Sequence[Trial]) -> Scored:
+        plans = self._plans([(self.controls[group], self.groups[group][0], fold) for group, fold in trials])
         engine = engine_for(plans[0].control, plans[0].criterion, len(self.groups) * len(self.folds))
         first = plans[0].criterion
         common = None if first.own_response else first.observe(self.design.response)
 
         def score_tree(at: int, grown: _Grown) -> np.ndarray:
-            group, fold = runs[at]
+            group, fold = trials[at]
             score = self._score_by_node if isinstance(self.metric, MeanLoss) else self._score_by_row
             return score(
                 grown, self.limits[self.groups[group]], self.truth(fold, plans[at].criterion, common)
             )
 
         rows_of = cache(lambda fold: scored_rows(self.design, self.folds, fold))
-        scores = _grow_each(engine, plans, lambda at: rows_of(runs[at][1]), score_tree, progress)
-        return Scored(np.concatenate(scores), [0] * len(runs))
+        scores = _grow_each(engine, plans, lambda at: rows_of(trials[at][1]), score_tree, progress)
+        return Scored(np.concatenate(scores), [0] * len(trials))
 
     def _score_by_node(self, grown: _Grown, limits: np.ndarray, truth: Truth) -> np.ndarray:
         tree, ends, threads = grown
