@@ -21,7 +21,6 @@ from gputree.metrics.concordance import has_pairs
 from gputree.metrics.named import Area, Concordance
 from gputree.notices import warn
 from gputree.search.cells import Cells
-from gputree.search.metrics import scored_rows
 
 # A group of cells and a fold: one tree, or one ensemble, to grow.
 Trial = tuple[int, int]
@@ -79,6 +78,11 @@ class Family(ABC):
             fit_criterion(self.method, self.design, sets[-1], self.design.weights)
         return sets, kinds
 
+    def scored_rows(self, fold: int) -> np.ndarray:
+        """A fold's rows of positive weight. 0 times an infinite loss would not be a number."""
+        rows, weights = self.folds.held_out(fold).nonzero()[0], self.design.weights
+        return rows if weights is None else rows[weights[rows] > 0]
+
     def truth(self, fold: int, criterion: Criterion, observed: np.ndarray | None = None) -> Truth:
         """What a fold's predictions are scored against, given the criterion of the model that made them."""
         design = self.design
@@ -86,9 +90,7 @@ class Family(ABC):
             stakes = {name: value for name, value in self.cells.common.items() if name in STAKES}
             criterion = fit_criterion(self.method, design, stakes, design.weights, self.folds.training(fold))
         observed = criterion.observe(design.response) if observed is None else observed
-        return Truth(
-            criterion, design.response, observed, scored_rows(design, self.folds, fold), design.weights
-        )
+        return Truth(criterion, design.response, observed, self.scored_rows(fold), design.weights)
 
     def check_scorable(self) -> None:
         """Refuse cells that the metric cannot compare, and folds on which it has no value."""
@@ -100,7 +102,7 @@ class Family(ABC):
                 )
         times = follow_up(design.response, design.weights) if isinstance(self.metric, Concordance) else None
         for fold in range(len(folds) if is_area or times is not None or design.weights is not None else 0):
-            rows, name = scored_rows(design, folds, fold), folds.describe(fold)
+            rows, name = self.scored_rows(fold), folds.describe(fold)
             if not len(rows):
                 raise ValueError(f"the weights are all zero in {name}; give fewer or other folds")
             if is_area and not np.ptp(design.response.values[rows]):

@@ -24,7 +24,6 @@ from gputree.methods import Classes, Criterion, fit_criterion
 from gputree.metrics import Predictions, Truth
 from gputree.metrics.named import MeanLoss
 from gputree.search.family import Family, Scored, Trial
-from gputree.search.metrics import scored_rows
 from gputree.tree.fitting import fit_tree
 from gputree.tree.model import Tree
 from gputree_kernels.heldout import match_nodes, score_controls
@@ -108,7 +107,7 @@ class TreeFamily(Family):
                 grown, self.limits[self.groups[group]], self.truth(fold, plans[at].criterion, common)
             )
 
-        rows_of = cache(lambda fold: scored_rows(self.design, self.folds, fold))
+        rows_of = cache(self.scored_rows)
         scores = _grow_each(engine, plans, lambda at: rows_of(trials[at][1]), score_tree, progress)
         return Scored(np.concatenate(scores), [0] * len(trials))
 
