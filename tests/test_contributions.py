@@ -153,6 +153,9 @@ def test_a_link_is_explained_by_the_trees_of_its_column(method, n_classes, width
     each = [by_enumeration(tree, node_values(tree), table[:3], predictors(formula)) for tree in model.trees]
     each = [weight * own for weight, own in zip(model.weights, each, strict=True)]
     want = np.concatenate([sum(each[column::width]) for column in range(width)], axis=2)
+    steps = model.weights * [tree.predict(table[:1]).item() for tree in model.trees]
+    start = model.predict(table[:1], "link").to_numpy().ravel() - steps.reshape(-1, width).sum(axis=0)
+    want[:, -1] += start
     np.testing.assert_allclose(as_cube(model.contributions(table[:3])), want, atol=1e-12)
 
 
