@@ -16,7 +16,7 @@ from gputree.limits import MAX_KNOTS
 from gputree.methods.hazard import FollowUp
 from gputree.metrics.concordance import concordance
 from gputree.tree.files import read_model, write_model
-from survival_cases import SHOWN, cases, out_of_bag_rates
+from survival_cases import SHOWN, Case, cases, out_of_bag_rates
 from tables import DATA, load, random_table
 
 CASES = cases()
@@ -34,7 +34,7 @@ def reloaded(model, folder):
 
 
 def naive_curves(case, training_rates, rates):
-    start, stop, event, w, shift = case.table[["start", "stop", "event", "w", "shift"]].to_numpy().T
+    start, stop, event, w, shift = case.table[["start", "stop", "event", "w", "shift"]].to_numpy(float).T
     masses, event_times = w * np.exp(shift) * np.asarray(training_rates), np.unique(stop[w * event > 0])
     steps = np.array(
         [(w * event)[stop == t].sum() / masses[(start < t) & (t <= stop)].sum() for t in event_times]
@@ -135,6 +135,49 @@ def test_fewer_trees_have_their_own_baseline(tmp_path, device):
     assert_frame_equal(curves(reloaded(short, tmp_path).extend(case.table, 7), case), curves(long, case))
     with pytest.raises(ValueError, match="only for mfinal=7"):
         curves(reloaded(long, tmp_path), case, mfinal=2)
+
+
+@each_case
+def test_a_forest_rests_on_its_out_of_bag_rates(name, tmp_path, device):
+    case = CASES[name]
+    model = gputree.random_forest(case.formula, case.table, weights="w", mfinal=25, device=device)
+    rates = model.predict(case.table)
+    expected = naive_curves(case, model.oob_predictions.fillna(rates), rates)
+    assert curves(model, case).to_numpy() == approx(expected)
+    assert_frame_equal(curves(reloaded(model, tmp_path), case), curves(model, case), check_exact=True)
+
+
+@pytest.mark.parametrize("name", ["offset", "late, weighted"])
+def test_gradient_boosting_of_a_given_size_rests_on_its_own_rates(name, tmp_path, device):
+    case = CASES[name]
+    model = gputree.gradient_boosting(case.formula, case.table, weights="w", mfinal=10, device=device)
+    rates = model.predict(case.table)
+    assert curves(model, case).to_numpy() == approx(naive_curves(case, rates, rates))
+    assert_frame_equal(curves(reloaded(model, tmp_path), case), curves(model, case), check_exact=True)
+
+
+def test_gradient_boosting_with_folds_rests_on_held_out_rates(tmp_path):
+    table = two_groups(2300)
+    train, new = table[:300], table[300:]
+    model = gputree.gradient_boosting("Surv(stop, event) ~ g + x", train, xval=4)
+    case = Case("", train.assign(start=0.0, w=1.0, shift=0.0), [0.1, 0.5, 1])
+    held_out = np.exp(model._state.learner.held_out_scores)
+    assert not np.allclose(held_out, model.predict())
+    assert curves(model, case).to_numpy() == approx(naive_curves(case, held_out, model.predict()))
+    assert_frame_equal(curves(reloaded(model, tmp_path), case), curves(model, case), check_exact=True)
+    truth = np.exp(-np.outer([1, 4], case.times)).mean(axis=0)
+    assert model.predict(new, "survival", times=case.times).mean().to_numpy() == approx(truth, abs=0.05)
+
+
+def test_early_stopping_follows_the_concordance():
+    formula, table = random_table(0, 400, "exp")
+    train, test = table[:250], table[250:]
+    model = gputree.gradient_boosting(formula, train, mfinal=15, validation=test, metric="concordance")
+    scores = model.validation_score
+    assert scores.tolist() == approx([model.evaluate(test, size).concordance for size in scores.index])
+    assert (scores.name, model.best_mfinal) == ("concordance", scores.idxmax())
+    folded = gputree.gradient_boosting(formula, table, xval=3, patience=5, metric="concordance")
+    assert folded.best_mfinal == folded.cv_loss["mean"].idxmax() and folded.cv_loss["mean"].max() > 0.6
 
 
 def test_rows_keep_their_index_and_times_their_order_and_labels():

@@ -66,6 +66,19 @@ def test_bands_marks_and_numbers_at_risk_are_those_of_the_rows(name):
         assert list(counts) == [((rows["start"] < max(t, 1e-9)) & (t <= rows["stop"])).sum() for t in times]
 
 
+def test_a_long_band_has_few_corners_and_keeps_its_shape():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"g": np.arange(60_000) % 2, "s": rng.random(60_000) < 0.7})
+    fit = gputree.rpart("Surv(t, s) ~ g", table.assign(t=rng.exponential(1 + table["g"])), xval=0)
+    ax, curve = fit.plot_survival(own_axes()), fit.survival(0.95).query("node == 2")
+    x, y = ax.collections[0].get_paths()[0].vertices.T
+    area = abs((x[1:] * y[:-1] - x[:-1] * y[1:]).sum()) / 2
+    assert len(x) < len(curve) and len(ax.collections[1].get_offsets()) <= 501
+    assert area == pytest.approx(
+        (np.diff(curve["time"]) * (curve["upper"] - curve["lower"])[:-1]).sum(), 0.02
+    )
+
+
 def test_each_part_can_be_left_out(stagec):
     ax = stagec.plot_survival(own_axes(), confidence=None, censored=False, at_risk=False, legend=False)
     assert (len(ax.lines), len(ax.collections), len(ax.texts), ax.get_legend()) == (4, 0, 0, None)

@@ -26,6 +26,7 @@ _MOST_LEAVES = len(PALETTE) * len(_DASHES)  # more could not be told apart in a 
 _DIGITS = 3  # as in the diagram
 _LONGEST_LABEL = 100
 _MOST_MARKS = 500  # on a curve; closer ones would merge
+_BAND_GRID = 2000  # a long band keeps a corner only where it moves by a cell of so fine a grid
 _WIDTH_INCHES, _CURVES_INCHES, _MARGIN_INCHES = 6.8, 3.3, 0.6  # of a new figure
 _LINE_INCHES = 0.18  # of the legend or the table
 _MOST_TEXT = 0.55  # the share of the axes' height that those may take
@@ -114,6 +115,10 @@ def _draw_band(ax: Axes, curve: Curve, confidence: float, colour: str, alpha: fl
     if np.isnan(lower).any():  # the band runs up to the time at which the curve falls to 0
         last = np.isnan(lower).argmax()
         lower[last], upper[last] = lower[last - 1], upper[last - 1]
+    if len(times) > _BAND_GRID:  # Matplotlib simplifies lines but not areas, which would swell a PDF file
+        cells = np.floor(np.nan_to_num([times / times[-1], lower, upper]) * _BAND_GRID)
+        moves = np.diff(cells, prepend=-1).any(axis=0)
+        times, lower, upper = times[moves], lower[moves], upper[moves]
     ax.fill_between(times, lower, upper, step="post", color=colour, alpha=alpha, linewidth=0)
 
 
