@@ -4,6 +4,7 @@ import json
 import sqlite3
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -25,6 +26,7 @@ from exports import (
     term_and_rows,
     thousand_trees_and_rows,
 )
+from gputree.cli import run
 from gputree.export.dialects import DIALECTS
 
 ENGINES = in_duckdb, in_sqlite, in_onnxruntime
@@ -194,3 +196,37 @@ def test_a_missing_library_names_its_extra(package, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(ImportError, match=rf"\[{extra}\]"):
         model.to_sql("t") if extra == "sql" else model.to_onnx()
+
+
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, _ = model_and_rows("boosting", 0)
+    model.save("model.gputree")
+    memorised([1, 2])[0].save("tree.gputree")
+    return model
+
+
+def test_the_command_writes_what_the_methods_give(saved, capsys):
+    query = saved.to_sql(("s", "t"), "sqlite", keep=["y"], mfinal=2) + ";\n"
+    command = "export model.gputree --schema s --table t --dialect sqlite --keep y --mfinal 2"
+    assert run(command.split()) == run(f"{command} -o model.sql".split()) == 0
+    assert capsys.readouterr().out == Path("model.sql").read_text(encoding="utf-8") == query
+    assert run(["export", "model.gputree", "-o", "model.onnx"]) == 0
+    assert Path("model.onnx").read_bytes() == saved.to_onnx().SerializeToString()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("", "give --table"),
+        ("-o out.txt", "use .sql or .onnx"),
+        ("-o out.onnx --dialect sqlite", "--dialect applies to SQL"),
+        ("-o out.sql --table t --dialect mysql", "dialect must be one of"),
+        ("-o out.onnx --mfinal 2", "--mfinal applies to an ensemble"),
+    ],
+)
+def test_the_command_refuses_bad_flags_and_writes_nothing(saved, capsys, flags, message):
+    assert run(["export", "tree.gputree", *flags.split()]) == 1
+    assert message in capsys.readouterr().err
+    assert not list(Path().glob("out.*"))

@@ -11,7 +11,7 @@ from typing import Any
 
 import typer
 
-from gputree.cli import explaining, fitting, models  # noqa: F401  (they add their commands to the app)
+from gputree.cli import explaining, exporting, fitting, models  # noqa: F401  (they add their commands)
 from gputree.cli.app import app
 from gputree.cli.outputs import say
 
