@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property, partial
 from typing import Any
 
@@ -23,11 +23,13 @@ from gputree.data.columns import (
 from gputree.data.expressions import evaluate
 from gputree.data.formula import Expression, parse_expression
 from gputree.data.levels import encode_levels, match_levels
+from gputree.data.one_row import RowEncoder
 from gputree.data.response import Part, Response, formula_parts, given_parts, response_values, total_offset
 from gputree.data.tables import Table, as_table
 from gputree.data.times import parse_times, relabel_times
 from gputree.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
 
+_FIRST_ROW = pd.RangeIndex(1)
 _VARIABLE_KINDS = ("numeric", "boolean", "date", "duration", *LABELLED)
 _COLUMN_KINDS = ("number", "text", "boolean", "date", "duration")
 _RESPONSE_WIDTHS = {"numeric": range(1, MAX_COLUMNS + 1), "factor": (1,), "counts": (2,), "survival": (2, 3)}
@@ -89,10 +91,31 @@ class Schema:
     storage: Mapping[str, str] = field(default_factory=dict, compare=False)  # by column, as in a Column
     left_out: Mapping[str, int] = field(default_factory=dict)  # each identifier's place in input_columns
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}  # without the caches
+
     @cached_property
     def classes(self) -> tuple[Any, ...]:
         """The classes as the response held them."""
         return tuple(self.class_originals.get(label, label) for label in self.class_labels)
+
+    @cached_property
+    def _class_index(self) -> pd.Index:
+        return pd.Index(self.classes)
+
+    @cached_property
+    def _single_classes(self) -> list[Any]:
+        return [self._class_index.array[code : code + 1] for code in range(len(self.classes))]
+
+    def class_series(self, codes: np.ndarray, index: pd.Index, name: str) -> pd.Series:
+        """Codes as their classes. For one row, pandas would take longer to pick it than the model has."""
+        labels = self._single_classes[codes[0]].copy() if len(codes) == 1 else self._class_index.take(codes)
+        is_object = self._class_index.dtype == object  # which pandas would try to narrow
+        return pd.Series(labels, index, object if is_object else None, name, copy=False)
+
+    def class_frame(self, table: np.ndarray, index: pd.Index) -> pd.DataFrame:
+        """Row x class, with a column for each."""
+        return pd.DataFrame(table, index, self._class_index.view(), copy=False)
 
     @cached_property
     def input_columns(self) -> list[str]:
@@ -113,6 +136,8 @@ class Schema:
         A variable that is not `needed` may hold anything, and its columns need not exist. The matrix is on
         a GPU if `data` is.
         """
+        if (x := self._row_encoder.encode(data, needed)) is not None:
+            return x, _FIRST_ROW.view()
         table = self._table(data)
         if (x := self._view(table)) is not None:
             return x, table.index
@@ -121,18 +146,22 @@ class Schema:
         matrix.fill(x, ((at, self._encode_variable(table, at)) for at in wanted))
         return x, table.index
 
+    @cached_property
+    def _row_encoder(self) -> RowEncoder:
+        return RowEncoder(self)
+
     def _encode_variable(self, table: Table, at: int) -> np.ndarray:
         variable, term = self.variables[at], self.terms[at]
         if table.gpu is not None and term.operation == "column":
             column = table.column(term.columns[0], stay=True)
             if column.kind == variable.kind and matrix.on_gpu(column.values):
                 return column.values
-        return variable.encode(evaluate(term, partial(self._read, table)))
+        return variable.encode(evaluate(term, partial(self.read, table)))
 
     def encode_response(self, data: Any, y: Any = None) -> Response:
         """The response of a new table. Missing values stay NaN, and an unknown class has code -1."""
         table = self._table(data)
-        read, index = partial(self._read, table), table.index
+        read, index = partial(self.read, table), table.index
         if y is not None:
             parts = given_parts(y, table)
         elif self.response_term is not None:
@@ -153,10 +182,10 @@ class Schema:
         return self._offset(self._table(data)) if self.offsets else None
 
     def _offset(self, table: Table) -> np.ndarray | None:
-        parts = [Part(term.name, evaluate(term, partial(self._read, table))) for term in self.offsets]
+        parts = [Part(term.name, evaluate(term, partial(self.read, table))) for term in self.offsets]
         return total_offset(parts, table.index, self.rates)
 
-    def _read(self, table: Table, name: str) -> Column:
+    def read(self, table: Table, name: str) -> Column:
         """A new table's column. Where training had dates or durations, text may stand for them."""
         column, kind = table.column(name), self.column_kinds[name]
         if kind in ("date", "duration") and column.kind in LABELLED:
@@ -293,9 +322,9 @@ def _check(holds: bool, field: str) -> None:
         raise ValueError(f"the model's description of its data is damaged at {field!r}")
 
 
-def _check_fields(saved: Any, fields: dict[str, tuple[type, ...]], what: str) -> None:
-    _check(type(saved) is dict and saved.keys() == fields.keys(), what)
-    for name, types in fields.items():
+def _check_fields(saved: Any, expected: dict[str, tuple[type, ...]], what: str) -> None:
+    _check(type(saved) is dict and saved.keys() == expected.keys(), what)
+    for name, types in expected.items():
         _check(type(saved[name]) in types, name)
 
 

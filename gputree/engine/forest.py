@@ -176,9 +176,7 @@ class Rows:
 
     def send(self, trees: Trees, **fields: Any) -> None:
         """Run a `Descent` with these fields, of which the arrays may be on the host."""
-        prefix = "slim_" if slim.is_slim(trees) else ""
-        fields |= {prefix + "nodes": trees.nodes, prefix + "splits": trees.splits}
-        fields |= {"slim": bool(prefix), "sides": trees.sides}
+        fields |= tree_fields(trees)
         if len(self):
             with self.backend.active():
                 self._descent.bind(**{name: self._place(value) for name, value in fields.items()})
@@ -204,6 +202,13 @@ class Rows:
             x = self.backend.upload(x).reshape(x.shape)
         chosen = {} if picks is None else {"chosen": True, "rows": self._place(picks)}
         return Descent(n_rows=len(self), **chosen, **_in_place(x))
+
+
+def tree_fields(trees: Trees) -> dict[str, Any]:
+    """The fields by which a descent reads trees."""
+    prefix = "slim_" if slim.is_slim(trees) else ""
+    records = {prefix + "nodes": trees.nodes, prefix + "splits": trees.splits}
+    return records | {"slim": bool(prefix), "sides": trees.sides}
 
 
 def _in_place(x: np.ndarray) -> dict[str, Any]:

@@ -4,21 +4,24 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from gputree.engine import budget, forest
 from gputree.engine.forest import Rows
+from gputree.engine.one_row import OneRow
 from gputree.methods import Classes, Criterion
 from gputree_kernels.inputs import Trees
 from gputree_kernels.rules.descent import PROBABILITIES, VALUE, VOTE
 from gputree_kernels.voting import follow_classes
 
+TINY = float(np.finfo(float).tiny)
 _BYTES_PER_END = 64  # of a row in a tree, with all that callers work out from it
 
 
 def _shares(masses: np.ndarray) -> np.ndarray:
-    return masses / np.maximum(masses.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    return masses / np.maximum(masses.sum(axis=1, keepdims=True), TINY)
 
 
 def _softmax(sums: np.ndarray) -> np.ndarray:
@@ -31,7 +34,7 @@ LINKS: dict[str, Callable[[np.ndarray, int | np.ndarray], np.ndarray]] = {
     "mean": np.divide,
     "identity": lambda sums, _: sums.copy(),
     "exp": lambda sums, _: np.exp(sums),
-    "logistic": lambda sums, _: _softmax(np.pad(sums, ((0, 0), (1, 0)))),
+    "logistic": lambda sums, _: _softmax(np.concatenate([np.zeros(sums.shape), sums], axis=1)),
     "softmax": lambda sums, _: _softmax(sums),
 }
 
@@ -81,6 +84,20 @@ class Additive:
     def node_probabilities(self) -> np.ndarray:
         assert isinstance(self.criterion, Classes)
         return self.criterion.probabilities(self.trees.totals)
+
+    @property
+    def term_fields(self) -> dict[str, Any]:
+        """The fields by which a descent knows what each tree adds."""
+        fields = {"scale": self.scale, "term": self.term, "width": self.width}
+        return fields | ({"probabilities": self.node_probabilities} if self.term == PROBABILITIES else {})
+
+    @cached_property
+    def _one_row(self) -> OneRow:
+        return OneRow(self.trees, **self.term_fields)
+
+    def sums_of_one(self, x: np.ndarray, size: int) -> np.ndarray:
+        """`sums` of one row on the host, without the cost of setting up."""
+        return self._one_row.sums(x, size * self.per_round, self.base)
 
     def take(self, rounds: np.ndarray | slice) -> "Additive":
         positions = np.arange(len(self.scale)).reshape(-1, self.per_round)[rounds].ravel()
@@ -143,7 +160,7 @@ class Additive:
             return merits[:, 0]
         if self.term != VOTE and self.criterion.losses is not None:
             merits = -np.einsum("rt,tp->rp", merits, self.criterion.losses)
-        return self.preference[merits[:, self.preference].argmax(axis=1)]
+        return self.preference[merits.take(self.preference, axis=1).argmax(axis=1)]
 
     def predict(self, rows: Rows, size: int) -> np.ndarray:
         """`decide`, without holding the sums of all rows."""
@@ -165,17 +182,13 @@ class Tally:
         """Add the first `size` rounds of a model, or all. Return the sums so far."""
         backend, n_trees = self._rows.backend, (size or model.size) * model.per_round
         fields = {} if skips is None else {"skips": skips.view(np.int8)}
-        if model.term == PROBABILITIES:
-            fields["probabilities"] = model.node_probabilities
         self._rows.send(
             model.trees,
             roots=model.trees.roots,
             n_trees=n_trees,
-            scale=model.scale,
-            term=model.term,
-            width=model.width,
             sums=self._sums,
             has_skips=skips is not None,
+            **model.term_fields,
             **fields,
         )
         with backend.active():

@@ -11,6 +11,7 @@ import pandas as pd
 from gputree import checks
 from gputree.engine.cluster import read_devices
 from gputree.engine.devices import Resources
+from gputree.engine.one_row import is_one_row
 from gputree.ensemble import curves, plots, scoring
 from gputree.ensemble.additive import Additive
 from gputree.ensemble.growing import Faults
@@ -165,17 +166,20 @@ class Ensemble(Explainable):
         kinds += ["share", "votes"] if model.term != VALUE else [] if model.link == "mean" else ["link"]
         kind, size = kinds[0] if type is None else checks.choice("type", type, kinds), state.size(mfinal)
         x, index = state.encode(data)
-        with_rows = partial(state.with_rows, x, size, device=device, threads=threads)
-        if kind == kinds[0]:
-            return scoring.as_series(
-                state.schema, with_rows(partial(model.decider.predict, size=size)), index
-            )
-        model = model.votes if kind in ("share", "votes") else model
-        sums = with_rows(partial(model.sums, size=size))
+        wants_values = kind == kinds[0]
+        model = model.decider if wants_values else model.votes if kind in ("share", "votes") else model
+        if is_one_row(x, device, threads):
+            found = model.sums_of_one(x, size)
+            found = model.decide(found, size) if wants_values else found
+        else:
+            work = partial(model.predict if wants_values else model.sums, size=size)
+            found = state.with_rows(x, size, work, device=device, threads=threads)
+        if wants_values:
+            return scoring.as_series(state.schema, found, index)
         if kind == "link" and model.width == 1:
-            return pd.Series(sums[:, 0], index, name="link")
-        table = sums if kind in ("votes", "link") else model.linked(sums, size)
-        return pd.DataFrame(table, index, pd.Index(classes), copy=False)
+            return pd.Series(found[:, 0], index, name="link")
+        table = found if kind in ("votes", "link") else model.linked(found, size)
+        return state.schema.class_frame(table, index)
 
     def evaluate(self, data: Any = None, mfinal: int | None = None, *, y: Any = None) -> scoring.Evaluation:
         """The `error`, `confusion` table and `predicted` values on rows with a known response."""

@@ -56,7 +56,7 @@ class EnsembleState:
 
     def size(self, mfinal: Any = None) -> int:
         """How many rounds count: as asked, or else the best number on held-out rows, or all."""
-        if np.ndim(mfinal):
+        if mfinal is not None and np.ndim(mfinal):
             raise TypeError("mfinal must be one number; a response goes in y=, or in a pair (X, y)")
         if mfinal is not None:
             return checks.whole("mfinal", mfinal, 1, self.model.size)

@@ -1,22 +1,20 @@
 """A model's predictions as steps of a program: the export of `predict`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gputree.data.columns import Label, spelling
 from gputree.data.schema import Schema
+from gputree.ensemble.additive import TINY, Additive
+from gputree.ensemble.state import EnsembleState
 from gputree.export.program import Program, Value
 from gputree.export.variables import export_variable
 from gputree.methods import Classes
+from gputree.tree.state import State
 from gputree_kernels.inputs import Trees
 from gputree_kernels.rules.descent import PROBABILITIES, VALUE, VOTE
-
-if TYPE_CHECKING:
-    from gputree.ensemble.additive import Additive
-    from gputree.ensemble.state import EnsembleState
-    from gputree.tree.state import State
 
 
 class Outputs(NamedTuple):
@@ -25,7 +23,7 @@ class Outputs(NamedTuple):
 
 
 class OneTree:
-    def __init__(self, state: "State") -> None:
+    def __init__(self, state: State) -> None:
         self.schema = state.schema
         self.trees = state.trees
         self.criterion = state.criterion
@@ -40,7 +38,7 @@ class OneTree:
 
 
 class ManyTrees:
-    def __init__(self, state: "EnsembleState", mfinal: int | None) -> None:
+    def __init__(self, state: EnsembleState, mfinal: int | None) -> None:
         self.schema = state.schema
         self.model = state.model.take(slice(state.size(mfinal)))
 
@@ -86,7 +84,7 @@ def _add_up(
     return program.add_up(trees._replace(splits=splits), variables, terms, per_round)
 
 
-def _terms(model: "Additive") -> np.ndarray:
+def _terms(model: Additive) -> np.ndarray:
     """What each node adds to a row's sums, node x column. The first round brings the base."""
     trees = model.trees
     if model.term == VALUE:
@@ -102,7 +100,7 @@ def _terms(model: "Additive") -> np.ndarray:
     return terms
 
 
-def _link(program: Program, model: "Additive", sums: list[Value]) -> list[Value]:
+def _link(program: Program, model: Additive, sums: list[Value]) -> list[Value]:
     """As `additive.LINKS`."""
     match model.link:
         case "identity":
@@ -121,7 +119,7 @@ def _link(program: Program, model: "Additive", sums: list[Value]) -> list[Value]
 
 
 def _shares(program: Program, masses: list[Value]) -> list[Value]:
-    total = program.largest([program.total(masses), program.number(float(np.finfo(float).tiny))])
+    total = program.largest([program.total(masses), program.number(TINY)])
     return [program.apply("/", mass, total) for mass in masses]
 
 

@@ -33,12 +33,10 @@ def predict(state: State, data: Any, kind: str | None) -> pd.Series | pd.DataFra
     if kind == "node":
         return pd.Series(state.numbers[ends], index, name="node", copy=False)
     if kind == "class":
-        labels = pd.Index(state.schema.classes).take(state.trees.nodes["value"].astype(np.intp)[ends])
-        return pd.Series(labels, index, labels.dtype, name)
-    if kind == "prob" and isinstance(criterion, Classes):
-        shares = criterion.probabilities(state.trees.totals).take(ends, axis=0)
-        return pd.DataFrame(shares, index, pd.Index(state.schema.classes), copy=False)
-    values = state.trees.nodes["value"].astype(np.int64) + 1 if is_class else state.trees.nodes["value"]
+        return state.schema.class_series(state.class_numbers[ends] - 1, index, name)
+    if kind == "prob":
+        return state.schema.class_frame(state.probabilities.take(ends, axis=0), index)
+    values = state.class_numbers if is_class else state.trees.nodes["value"]
     if kind == "vector":
         return pd.Series(values[ends], index, name=name, copy=False)
     columns = {RATE_NAMES.get(criterion.name, "yval"): values} | tables.own_columns(state)

@@ -94,9 +94,10 @@ def average(row_losses: np.ndarray, weights: np.ndarray) -> float:
 
 def as_series(schema: Schema, values: np.ndarray, index: pd.Index) -> pd.Series:
     """Class codes as their labels; other values as they are."""
-    shown = pd.Index(schema.classes).take(values) if schema.classes else values
+    if schema.classes:
+        return schema.class_series(values, index, schema.response_name)
     method = "exp" if schema.response_kind == "survival" else "poisson" if schema.rates else ""
-    return pd.Series(shown, index, shown.dtype, RATE_NAMES.get(method, schema.response_name), copy=False)
+    return pd.Series(values, index, name=RATE_NAMES.get(method, schema.response_name), copy=False)
 
 
 def evaluate(schema: Schema, rows: Labelled, values: np.ndarray, row_losses: np.ndarray) -> Evaluation:

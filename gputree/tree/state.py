@@ -14,8 +14,9 @@ from gputree.data.schema import Schema
 from gputree.engine import forest
 from gputree.engine.control import Control
 from gputree.engine.devices import Resources
+from gputree.engine.one_row import OneRow, is_one_row
 from gputree.engine.validation import Request
-from gputree.methods import Criterion, Survival
+from gputree.methods import Classes, Criterion, Survival
 from gputree.methods.hazard import follow_up
 from gputree.tree.baseline import TreeBaseline, estimate_baseline
 from gputree_kernels.inputs import Trees
@@ -143,6 +144,25 @@ class State:
         rates, ends = self.trees.nodes["value"], self.find_ends()[0]
         return estimate_baseline(rows.take(self.training.selection), rates, ends)
 
+    @cached_property
+    def needed(self) -> np.ndarray:
+        return needed_variables(self.trees)
+
+    @cached_property
+    def class_numbers(self) -> np.ndarray:
+        """Each node's class, counted from 1."""
+        return self.trees.nodes["value"].astype(np.int64) + 1
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        """Node x class."""
+        assert isinstance(self.criterion, Classes)
+        return self.criterion.probabilities(self.trees.totals)
+
+    @cached_property
+    def _one_row(self) -> OneRow:
+        return OneRow(self.trees)
+
     def locate(self, nodes: int | Iterable[int]) -> np.ndarray:
         """The positions of nodes that are given by number."""
         given = nodes if isinstance(nodes, Iterable) and not isinstance(nodes, str) else [nodes]
@@ -162,7 +182,7 @@ class State:
 
     def encode(self, data: Any) -> tuple[np.ndarray, pd.Index]:
         """A new table as variable x row, and its index. Only the columns that routing uses must exist."""
-        return self.schema.encode(data, needed_variables(self.trees))
+        return self.schema.encode(data, self.needed)
 
     def find_ends(self, data: Any = None) -> tuple[np.ndarray, pd.Index]:
         """The position of the node in which each row of `data`, or training row, ends; and their index."""
@@ -171,6 +191,8 @@ class State:
             x, rows, index = training.design.matrix, training.rows, training.index
         else:
             (x, index), rows = self.encode(data), None
+            if is_one_row(x):
+                return self._one_row.end(x), index.view()
         return forest.find_ends(self.trees, x, rows)[0], index.copy()
 
     def rows_by_node(self, positions: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
