@@ -95,6 +95,10 @@ def _gradient(formula, table, **options):
     return gputree.gradient_boosting(formula, table, mfinal=12, maxdepth=3, learning_rate=0.3, **options)
 
 
+def _forest(formula, table, **options):
+    return gputree.random_forest(formula, table, mfinal=4, **options)
+
+
 LOSS = [[0, 1, 4], [2, 0, 1], [1, 3, 0]]
 MODELS = {
     "regression": lambda table: _tree(f"y ~ {PLAIN}", table),
@@ -115,6 +119,10 @@ MODELS = {
     "gradient classes": lambda table: _gradient(f"label ~ {PLAIN}", table, loss=LOSS),
     "gradient rates": lambda table: _gradient(f"events ~ {PLAIN} + offset(y)", table, method="poisson"),
     "gradient survival": lambda table: _gradient(f"Surv(exp(y), events > 0) ~ {PLAIN}", table),
+    "forest classes": lambda table: _forest(f"label ~ {PLAIN}", table, loss=LOSS),
+    "forest with ordered levels": lambda table: _forest(f"label ~ {PLAIN}", table, max_node_levels=3),
+    "forest numbers": lambda table: _forest(f"y ~ {PLAIN}", table),
+    "forest survival": lambda table: _forest(f"Surv(exp(y), events > 0) ~ {PLAIN}", table),
 }
 
 
