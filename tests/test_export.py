@@ -1,9 +1,11 @@
 """DuckDB, SQLite and onnxruntime run the exports, and give what `predict` gives."""
 
+import datetime
 import json
 import sqlite3
 import sys
 from contextlib import closing
+from decimal import Decimal
 from pathlib import Path
 
 import duckdb
@@ -230,3 +232,29 @@ def test_the_command_refuses_bad_flags_and_writes_nothing(saved, capsys, flags, 
     assert run(["export", "tree.gputree", *flags.split()]) == 1
     assert message in capsys.readouterr().err
     assert not list(Path().glob("out.*"))
+
+
+@pytest.mark.parametrize(("dialect", "connect"), [("duckdb", duckdb.connect), ("sqlite", sqlite3.connect)])
+def test_a_view_matches_levels_exactly_whatever_the_collation(dialect, connect):
+    model, table = memorised(["A", "a", "b"])
+    with closing(connect(":memory:")) as database:
+        database.execute("CREATE TABLE t (x TEXT COLLATE NOCASE)")
+        database.execute("INSERT INTO t VALUES ('A'), ('a'), ('b')")
+        database.execute(f"CREATE VIEW scored AS {model.to_sql('t', dialect)}")
+        assert [row[0] for row in database.execute("SELECT * FROM scored").fetchall()] == table["y"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells"),
+    [
+        ("DATE", [datetime.date(1969, 12, 31), datetime.date(1970, 1, 1), datetime.date(2500, 1, 1)]),
+        ("TIME", [datetime.time(0), datetime.time(9, 30), datetime.time(9, 30, 0, 1)]),
+        ("DECIMAL(9, 2)", [Decimal("0.10"), Decimal("0.11"), Decimal("7")]),
+    ],
+)
+def test_duckdbs_own_types_are_read_as_in_training(kind, cells):
+    model, table = memorised(cells)
+    with duckdb.connect() as database:
+        database.execute(f"CREATE TABLE t (x {kind})")
+        database.executemany("INSERT INTO t VALUES (?)", [[cell] for cell in cells])
+        assert database.execute(model.to_sql("t")).df()["prediction"].tolist() == table["y"].tolist()
