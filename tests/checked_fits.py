@@ -78,6 +78,16 @@ def explain_predictions():
     chain.contributions()
 
 
+def predict_single_rows():
+    formula, table = random_table(4, 150, "class")
+    for fit in (gputree.bagging, gputree.random_forest, gputree.gradient_boosting):
+        model = fit(formula, table, mfinal=70)
+        for at in range(20):
+            model.predict(table[at : at + 1], "prob")
+            model.predict(table[at : at + 1])
+            model.trees[at].predict(table[at : at + 1])
+
+
 if __name__ == "__main__":
     assert CHECKED
     warnings.simplefilter("ignore")
@@ -88,4 +98,5 @@ if __name__ == "__main__":
     boost_gradients()
     predict_from_strided_arrays()
     explain_predictions()
+    predict_single_rows()
     print("inside")
