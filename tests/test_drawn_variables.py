@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from engines import assert_same_trees, grow, plan_for
-from gputree.engine.plans import Draw
+from gputree.engine.plans import NO_FOLD, Draw
 from tables import METHODS, random_table
 
 DEEP = {"cp": -1, "minsplit": 4, "minbucket": 2, "maxcompete": 0}
@@ -50,6 +50,17 @@ def test_the_draws_depend_on_neither_threads_nor_batch(seed):
     assert_same_trees(grow(design, plans, threads=5), together)
     alone = grow(design, plans[:1])
     np.testing.assert_array_equal(alone.nodes["value"], together.nodes["value"][: len(alone.nodes)])
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("n_numeric", [8, 60])
+def test_sorting_each_node_gives_the_same_trees_as_partitioning(seed, n_numeric, monkeypatch):
+    design, plans = random_plans(seed, 700, n_numeric)
+    plans = [plan._replace(imitated=np.arange(n_numeric + 3) == 1) for plan in plans]
+    plans[0] = plans[0]._replace(marks=None, holdout=NO_FOLD)
+    by_sorting = grow(design, plans)
+    monkeypatch.setattr("gputree_kernels.cpu.node_sorting._MOST_ROWS", 0)
+    assert_same_trees(by_sorting, grow(design, plans))
 
 
 @pytest.mark.gpu

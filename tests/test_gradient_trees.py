@@ -1,11 +1,13 @@
 """One tree on gradients and Hessians, against a search of every cut."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from engines import assert_same_trees, grow, plan_for
 from gputree.engine import forest
-from gputree.engine.plans import Gradients
+from gputree.engine.plans import Draw, Gradients
 from tables import random_table, random_weights
 
 
@@ -87,3 +89,15 @@ def test_each_row_gets_the_step_of_the_naive_tree(seed):
 def test_a_gpu_grows_the_same_tree(seed, small_tiles):
     design, plan = random_plan(seed, 400, maxsurrogate=seed % 2 * 2)
     assert_same_trees(grow(design, [plan], "cuda"), grow(design, [plan]))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_bins_give_the_same_tree_as_sorted_lists(seed, monkeypatch):
+    design, plan = random_plan(seed, [40, 300, 5000][seed % 3] + seed)
+    plan = plan._replace(control=replace(plan.control, maxdepth=1 + seed % 7))
+    if plan.weights is not None:
+        plan = plan._replace(weights=plan.weights + 0.5)
+    plans = [plan._replace(draw=Draw(mtry, seed)) for mtry in (2, 5, 6)]
+    by_bins = grow(design, plans, threads=1 + seed % 4)
+    monkeypatch.setattr("gputree_kernels.cpu.binned.layout._MOST_DEPTH", 0)
+    assert_same_trees(by_bins, grow(design, plans))

@@ -1,6 +1,6 @@
 """What a back end is given and what it returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ class Table:
     n_gaps: Array
     n_values: Array
     has_gaps: bool
+    derived: dict[str, Array] = field(default_factory=dict)  # what a back end has worked out, and keeps
 
 
 @dataclass(frozen=True)

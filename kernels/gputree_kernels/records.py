@@ -133,7 +133,9 @@ FRONT = _record(
     n_slots=_INT,
     candidates=_INT,  # where its candidates start, or -1 if it is not open
     buckets=_INT,
-    first_tile=_INT,
+    first_tile=_INT,  # on a GPU
+    slab=_INT,  # this and the next are for growing by bins
+    tag=_INT,
     first_drawn=_INT,  # the turns of the variables that it searches
     stop_drawn=_INT,
     position=_INT,  # that of the primary split in its segment, or -1
@@ -192,9 +194,9 @@ HESSIAN = EXPOSURE  # and the gradient is what is observed
 # The position is that of any entry with the level.
 LEVEL_POSITION, LEVEL_SIDE, LEVEL_ORDER, LEVEL_COUNT, LEVEL_MASS, LEVEL_AMOUNTS = range(6)
 
-# `counters`: three totals, a flag that ends long searches, and how far the CPU has come.
-N_NODES, N_SPLITS, N_SIDES, CANCELLED, DEPTH, FIRST_PARENT, FIRST_NODE, STOP_NODE = range(8)
+# `counters`: three totals, a flag that ends long searches, how far the CPU has come, and its slabs.
+N_NODES, N_SPLITS, N_SIDES, CANCELLED, DEPTH, FIRST_PARENT, FIRST_NODE, STOP_NODE, N_SLABS = range(9)
 # Then five counts for each depth from -1 on. These are depth 0's; add PER_DEPTH for each depth below.
-N_OPEN, N_BUCKETS, N_TILES, N_LARGE, N_SMALL = range(13, 18)
+N_OPEN, N_BUCKETS, N_TILES, N_LARGE, N_SMALL = range(14, 19)
 PER_DEPTH = 5
 N_COUNTERS = N_OPEN + PER_DEPTH * (MAX_DEPTH + 2)

@@ -74,6 +74,26 @@ class Work(Block):
     steps = array(np.int64)  # the addresses of compiled functions
     room = array(np.int64)  # for each thing that `room_needed` counts
     spare_lists = array(np.int32)  # worker x a little over n_rows
+    n_groups = integer()  # into which a search's variables are cut, to share them out
+    sorts_below = integer()  # see cpu/node_sorting.py
+    ranks = array(np.int32)  # variable x row
+    sort_scratch = array(np.int64)  # worker x 2 x `sorts_below`
+
+    # CPU only, when growing by bins. See cpu/binned.
+    by_bins = integer()
+    codes = array(np.uint16)  # variable x row
+    first_bins = array(np.int64)  # by variable, and one more
+    bin_starts = array(np.int32)  # by bin: its first position in `order`
+    bin_values = array(np.float64)  # by bin: its least
+    mixed_bins = array(np.int8)  # by bin: whether it has several values
+    has_mixed_bins = integer()
+    least_subtracting = integer()  # the mtry from which a larger child's sums are found by subtraction
+    slabs = array(np.int64)  # slab x `slab_width`, each with the sums of every bin
+    slab_width = integer()
+    bin_scratch = array(np.int64)  # worker x `bin_scratch_width`
+    bin_scratch_width = integer()
+    lower_ends = array(np.int32)  # by candidate
+    leaves = array(np.int32)  # tree x row
 
     # CUDA only. See cuda/tiles.py.
     tile_size = integer()

@@ -85,11 +85,11 @@ class Shape:
             {"candidates": (CANDIDATE, 1), "shuffles": (np.int32, 2 * draws_variables)},
             {"buckets": (np.int64, 1)},
         )
-        self._trees = trees
+        self.trees = trees
 
     def most_nodes(self) -> tuple[int, int]:
         """About the most nodes that one tree can search at one depth, and in all."""
-        trees = self._trees
+        trees = self.trees
         smallest = max(int(trees["minsplit"].min()), 2 * int(trees["minbucket"].min()))
         cp, depth = float(trees["cp"].min()), int(trees["maxdepth"].max())
         at_depth = min(self.n_rows // smallest, 2**depth // 2, 1 / cp if cp > 0 else np.inf)
@@ -140,6 +140,7 @@ class Workspace(ABC):
     def __init__(self, backend: "Backend", table: Table, batch: Batch, shape: Shape, capacity: int) -> None:
         self.backend = backend
         self.shape = shape
+        self.grown: Trees | None = None
         self.n_levels = np.ascontiguousarray(table.variables["n_levels"])
         n_slots = capacity * (table.n_rows + 1)
         on_demand = (batch.trees["lazy"] & (batch.trees["imitated"] < 0)).all()
@@ -169,7 +170,7 @@ class Workspace(ABC):
             self.work.bind(n_trees=len(trees))
         counters, nodes, totals, splits, sides = self._grow(trees, tick)
         n_nodes, n_totals = counters[N_NODES], self.work.n_totals
-        return Trees(
+        self.grown = Trees(
             nodes[:n_nodes],
             totals[: n_nodes * n_totals].reshape(n_nodes, n_totals),
             splits[: counters[N_SPLITS]],
@@ -177,10 +178,14 @@ class Workspace(ABC):
             np.arange(len(trees), 2 * len(trees), dtype=np.int64),
             self.n_levels,
         )
+        return self.grown
 
     @abstractmethod
     def route(self, trees: Trees, descent: Descent) -> None:
-        """Between two calls of `grow`, give the block these trees, and descend them."""
+        """Between two calls of `grow`, give the block these trees, and descend them.
+
+        If they are the very object that `grow` returned, their splits must be as it left them.
+        """
 
     def for_rows(self, rule: "RowPass", block: Block, n_lines: int, n_rows: int, scatters: bool) -> None:
         """`Backend.for_rows`, between two calls of `grow`."""

@@ -18,8 +18,10 @@ from ..threads import map_threads, other_threads, run_together, stretches
 from ..work import Work
 from ..workspace import Shape, Workspace
 from . import growth, team
+from .binned.layout import bytes_for_bins, lay_out
 from .cuts import scratch_words
 from .descent import GROUP, descend, prepare
+from .node_sorting import fields_for_sorting, may_sort
 from .pointers import compiled
 from .sorting import sort_columns
 from .steps import list_steps
@@ -63,7 +65,13 @@ class CpuWorkspace(Workspace):
     ) -> None:
         super().__init__(backend, table, batch, shape, capacity)
         self.board = team.make_board(scratch.n_threads)
-        self.work.bind(board=self.board, room=self.room, steps=list_steps(shape), **scratch.fields)
+        work = self.work
+        work.bind(board=self.board, room=self.room, n_groups=shape.n_variables, **scratch.fields)
+        if any(bytes_for_bins(shape)):
+            work.bind(**lay_out(table, shape, capacity, scratch.n_threads))
+        elif may_sort(shape):
+            work.bind(**fields_for_sorting(table, batch, shape, scratch.n_threads))
+        work.bind(steps=list_steps(work, shape.channels))
         self.address = backend.publish(self.work)
         self.search_nodes = backend.search_nodes
         self.leader = 0
@@ -101,6 +109,11 @@ class CpuWorkspace(Workspace):
 
     def route(self, trees: Trees, descent: Descent) -> None:
         descent.bind(nodes=trees.nodes, splits=trees.splits, sides=trees.sides, roots=trees.roots)
+        if self.work.by_bins and trees is self.grown:
+            if self.work.leaves is not descent.leaves:
+                self.work.bind(leaves=descent.leaves)
+            growth.follow(self.address, self.leader)
+            return
         prepare(descent)
         for rows in stretches(descent.n_rows, max(_DESCENTS_PER_CALL // descent.n_trees, GROUP)):
             self._share(descend, descent, 1, rows, GROUP)
@@ -172,7 +185,15 @@ class CpuBackend(Backend):
 
     def needs(self, shape: Shape) -> tuple[int, int, int]:
         per_thread = 8 * scratch_words(shape.n_rows, shape.channels) + 4 * shape.n_rows
-        return self._threads_for(shape, 1) * per_thread, *shape.bytes_per_tree(self.n_lists)
+        for_codes, for_sums = bytes_for_bins(shape)
+        if may_sort(shape) and not for_codes:
+            for_codes, per_thread = 4 * shape.n_rows * shape.n_variables, per_thread + 16 * shape.n_rows
+        least, most = shape.bytes_per_tree(self.n_lists)
+        return (
+            for_codes + self._threads_for(shape, 1) * (per_thread + for_sums),
+            least + for_sums,
+            most + for_sums,
+        )
 
     def _threads_for(self, shape: Shape, n_trees: int) -> int:
         if self.search_nodes:

@@ -31,14 +31,14 @@ from ..rules.cuts import (
     Stretch,
     Sums,
     both_sides,
+    keep_if_best,
     least_agreement,
     low_side_at_start,
     may_be_a_side,
     may_win,
     missing_sums,
-    place_of,
 )
-from ..rules.gains import LOG_ROUNDING, MARGIN, beats, cross_of, entropy_bound, gain_of, single_bound
+from ..rules.gains import LOG_ROUNDING, MARGIN, cross_of, entropy_bound, gain_of, single_bound
 from ..rules.level_sets import SETS_PER_LANE, SHARED_SETS
 from ..rules.windows import COUNT, Segment, sums_at, sums_of
 from ..work import Work
@@ -218,10 +218,7 @@ def _work_off(
             gain, side = gain_of(
                 segment.family, segment.channels, sums[1:], totals[1:], sums[0], totals[0], bar
             )
-            best_place = place_of(best.position + 0, best.missing_side == best.low_side)
-            if gain >= bar * MARGIN and beats(gain, place_of(position, missing_low), best.gain, best_place):
-                best.gain, best.position, best.low_side = gain, position, side
-                best.missing_side = side if missing_low else -side
+            if keep_if_best(best, gain, position, side, missing_low, bar):
                 bar = max(bar, gain)
     return bar
 

@@ -5,7 +5,7 @@ from ..records import DEPTH, FIRST_NODE, FIRST_PARENT, N_NODES, N_OPEN, PER_DEPT
 from ..rules.nodes import room_needed
 from ..work import Work, open_work
 from . import team
-from .steps import CHOOSE, DIVIDE, DRAW, IMITATE, MEASURE, PLANT, SEARCH
+from .schedule import CHOOSE, DIVIDE, DRAW, FOLLOW, IMITATE, MEASURE, PLANT, SEARCH
 
 _SHARED_ROWS = 2**12  # with fewer, moving rows to another core costs more than it saves
 _VISITS_PER_CALL = 10**8  # after which Python gets a turn, so that it sees an interrupt
@@ -51,6 +51,14 @@ def split_nodes(address: int, worker: int) -> None:
     _go_down(address, worker)
 
 
+@entry
+def follow(address: int, worker: int) -> None:
+    """After growing by bins, give every row of the table its leaf in each tree."""
+    work = open_work(address)
+    work.counters[FIRST_NODE], work.counters[STOP_NODE] = work.n_trees, 2 * work.n_trees
+    _take_step(address, FOLLOW, worker)
+
+
 @inline_host
 def _go_down(address: int, worker: int) -> None:
     _take_step(address, DIVIDE, worker)
@@ -69,7 +77,8 @@ def _take_step(address: int, step: int, worker: int) -> None:
     if step == SEARCH:
         first, stop = work.counters[FIRST_PARENT], first
     by_variable = step in (SEARCH, IMITATE)
-    job = team.Job(work.steps[step], address, first, stop, 0, work.n_variables if by_variable else 1, 0)
+    n_columns = work.n_groups if by_variable else 1
+    job = team.Job(work.steps[step], address, first, stop, 0, n_columns, 0)
     team.share(work.board, job, by_variable or work.n_trees * work.n_rows >= _SHARED_ROWS, worker)
 
 

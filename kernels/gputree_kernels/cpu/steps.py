@@ -3,6 +3,8 @@
 Each step is a function of the work's address, a node, that range, and the number of the thread.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..compiling import host, inline_host
@@ -12,46 +14,57 @@ from ..rules.nodes import children_of, is_divided, is_open, make_children, make_
 from ..rules.ranking import choose_splits
 from ..rules.steps import divide_node, measure_node, weigh_sides
 from ..rules.variables import draw_until, draw_variables, is_drawn, needs_more_variables, variable_in_turn
-from ..rules.windows import entries_of, first_slot, tree_of, value_at, window_of
+from ..rules.windows import entries_of, first_slot, reads_table, tree_of, value_at, window_of
 from ..work import Work, open_work
-from ..workspace import Shape
+from .binned import steps as binned
 from .entries import total_window
+from .node_sorting import sort_segment, sorts_itself
 from .partition import partition
 from .pointers import call, compiled
+from .schedule import (
+    CHOOSE,
+    CLASS_CUTS,
+    DIVIDE,
+    DRAW,
+    FOLLOW,
+    IMITATE,
+    LEVELS,
+    MEASURE,
+    N_PLACES,
+    PLANT,
+    SEARCH,
+    SINGLE_CUTS,
+    SORT,
+)
 from .search import search_class_cuts, search_levels, search_single_cuts
 from .vectors import AHEAD
 
-# Places in `work.steps`.
-PLANT, MEASURE, DRAW, SEARCH, CHOOSE, IMITATE, DIVIDE, _SINGLE_CUTS, _CLASS_CUTS, _LEVELS = range(10)
 
-
-def list_steps(shape: Shape) -> np.ndarray:
+def list_steps(work: Work, channels: int) -> np.ndarray:
     """The address of each function that a batch can need, and 0 for the others."""
-    fields = shape.fields
-    functions = {
-        PLANT: _plant,
-        MEASURE: _measure,
-        DRAW: _draw if fields["draws_variables"] else None,
-        SEARCH: _partition_and_search,
-        CHOOSE: _choose,
-        IMITATE: _imitate,
-        DIVIDE: _divide,
-        _SINGLE_CUTS: search_single_cuts,
-        _CLASS_CUTS: search_class_cuts if shape.channels > 1 else None,
-        _LEVELS: search_levels if fields["n_factors"] else None,
-    }
-    addresses = np.zeros(len(functions), np.int64)
+    functions = dict(_BY_BINS if work.by_bins else _BY_LISTS)
+    if work.sorts_below:
+        functions[SORT] = sort_segment
+    if work.draws_variables:
+        functions[DRAW] = _draw
+    if channels > 1:
+        functions[CLASS_CUTS] = search_class_cuts
+    if work.n_factors:
+        functions[LEVELS] = binned.search_levels if work.by_bins else search_levels
+    addresses = np.zeros(N_PLACES, np.int64)
     for place, function in functions.items():
-        addresses[place] = compiled(function).address if function else 0
+        addresses[place] = compiled(function).address
     return addresses
 
 
 @inline_host
 def _search(address: int, node: int, variable: int, for_surrogate: int, worker: int) -> None:
     work = open_work(address)
-    place = _SINGLE_CUTS if for_surrogate or tree_of(work, node).channels == 1 else _CLASS_CUTS
+    if work.sorts_below and sorts_itself(work, node) and not reads_table(work, node):
+        call(work.steps[SORT], (address, node, variable, worker))
+    place = SINGLE_CUTS if for_surrogate or tree_of(work, node).channels == 1 else CLASS_CUTS
     if work.variables[variable].n_levels:
-        place = _LEVELS
+        place = LEVELS
     call(work.steps[place], (address, node, variable, for_surrogate, worker))
 
 
@@ -82,6 +95,12 @@ def _partition_and_search(address: int, parent: int, first: int, stop: int, work
         return
     spare, partitions = work.spare_lists[worker * (work.n_rows + 2 * AHEAD) :], needs_partition(work, parent)
     first_child, stop_child = children_of(work, parent)
+    if sorts_itself(work, first_child):  # then the range stands for a share of those that are drawn
+        for child in range(first_child, stop_child):
+            n_drawn = work.fronts[child].stop_drawn if is_open(work, child) else 0
+            for turn in range(first * n_drawn // work.n_variables, stop * n_drawn // work.n_variables):
+                _search(address, child, variable_in_turn(work, child, turn), 0, worker)
+        return
     for variable in range(first, stop):
         if partitions:
             partition(work, parent, variable, spare)
@@ -134,3 +153,22 @@ def _divide(address: int, node: int, _first: int, _stop: int, _worker: int) -> N
     work = open_work(address)
     if is_divided(work, node):
         divide_node(work, node)
+
+
+_BY_LISTS: dict[int, Callable[..., None]] = {
+    PLANT: _plant,
+    MEASURE: _measure,
+    SEARCH: _partition_and_search,
+    SINGLE_CUTS: search_single_cuts,
+    CHOOSE: _choose,
+    IMITATE: _imitate,
+    DIVIDE: _divide,
+}
+_BY_BINS: dict[int, Callable[..., None]] = {
+    PLANT: binned.plant,
+    MEASURE: binned.measure,
+    SEARCH: binned.search,
+    CHOOSE: binned.choose,
+    DIVIDE: binned.divide,
+    FOLLOW: binned.follow,
+}

@@ -25,15 +25,15 @@ _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 class _Vector(types.Type):
-    def __init__(self, item: Any) -> None:
-        self.item = item
-        super().__init__(f"Vector_{item}")
+    def __init__(self, item: Any, width: int = WIDTH) -> None:
+        self.item, self.width = item, width
+        super().__init__(f"Vector_{item}_{width}")
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: _Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(manager[vector.item].get_value_type(), WIDTH))
+        super().__init__(manager, vector, ir.VectorType(manager[vector.item].get_value_type(), vector.width))
 
 
 def _has(context: Any, feature: str) -> bool:
@@ -64,9 +64,9 @@ def _call(builder: Any, name: str, vector: Any, result: Any, *arguments: Any) ->
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), arguments)
 
 
-def _start(context: Any, builder: Any, pointer: Any, array: Any, count: Any) -> Any:
+def _start(context: Any, builder: Any, pointer: Any, array: Any, count: Any, width: int = WIDTH) -> Any:
     """The address of an array's first `count` items, as that of a vector."""
-    vector = ir.VectorType(context.get_value_type(pointer.item), WIDTH)
+    vector = ir.VectorType(context.get_value_type(pointer.item), width)
     return builder.bitcast(
         element_address(context, builder, pointer, array, _I64(0), count), vector.as_pointer()
     )
@@ -142,9 +142,16 @@ def load(context: Any, builder: Any, given: Any, array: Any) -> Any:
     return builder.load(_start(context, builder, given[0], array, WIDTH), align=4)
 
 
+@_operation(lambda array: _Vector(array.item, 4))
+def load_four(context: Any, builder: Any, given: Any, array: Any) -> Any:
+    """A short vector, which can only be added to, subtracted from and stored."""
+    return builder.load(_start(context, builder, given[0], array, 4, 4), align=4)
+
+
 @_operation(lambda *_: types.none)
 def store(context: Any, builder: Any, given: Any, array: Any, vector: Any) -> Any:
-    builder.store(vector, _start(context, builder, given[0], array, WIDTH), align=4)
+    width = given[1].width
+    builder.store(vector, _start(context, builder, given[0], array, width, width), align=4)
     return context.get_dummy_value()
 
 
@@ -258,7 +265,7 @@ def _compress(context: Any, builder: Any, given: Any, array: Any, vector: Any, m
 
 
 @_operation(lambda _: types.int64)
-def _count(_: Any, builder: Any, __: Any, mask: Any) -> Any:
+def count_lanes(_: Any, builder: Any, __: Any, mask: Any) -> Any:
     return builder.ctpop(mask)
 
 
@@ -270,8 +277,8 @@ def append(array: Any, room: int, vector: Any, mask: int) -> int:
     else:
         packed = stack_int32(WIDTH)
         _compress(packed, vector, mask)
-        _store_some(array, load(packed), (1 << _count(mask)) - 1)
-    return _count(mask)
+        _store_some(array, load(packed), (1 << count_lanes(mask)) - 1)
+    return count_lanes(mask)
 
 
 @_operation(lambda *_: types.none)

@@ -32,6 +32,7 @@ from ..rules.cuts import (
     may_win,
     missing_sums,
     place_of,
+    plus,
 )
 from ..rules.gains import MARGIN, add_channel, beats, single_gain, sum_channels
 from ..rules.lanes import add, lane, lane_bits, lane_max, lane_rank, lane_scan, lane_sum, n_lanes, sync_lanes
@@ -254,8 +255,7 @@ def search_cuts(
     else:
         bar = max(bar, bar_for(work, node, variable))
     for missing_low in range(2 if missing.n_rows else 1):
-        first, passed = low_side_at_start(segment, missing, missing_low), sums_in(before)
-        low = Sums(first.n_rows + passed.n_rows, first.mass + passed.mass, first.amount + passed.amount)
+        low = plus(low_side_at_start(segment, missing, missing_low), sums_in(before))
         if (
             n_lanes() == 1
             or stop - start == segment.size

@@ -2,11 +2,12 @@
 
 from typing import Any, NamedTuple
 
+from ..blocks import Record
 from ..compiling import inline_rule
 from ..records import AGREEMENT, AMOUNT, LEADER, MASS, N_SEARCHED
 from ..work import Work
 from .arithmetic import TOLERANCE, from_bits, to_bits
-from .gains import MARGIN, single_bound
+from .gains import MARGIN, beats, single_bound
 from .lanes import product, raise_to
 from .windows import Segment, sums_of, tree_of
 
@@ -17,6 +18,11 @@ class Sums(NamedTuple):
     n_rows: int
     mass: int
     amount: int
+
+
+@inline_rule
+def plus(a: Sums, b: Sums) -> Sums:
+    return Sums(a.n_rows + b.n_rows, a.mass + b.mass, a.amount + b.amount)
 
 
 @inline_rule
@@ -57,6 +63,17 @@ def low_side_at_start(segment: Segment, missing: Sums, missing_low: int) -> Sums
 def place_of(position: int, missing_low: int) -> int:
     """Of cuts with equal gains, the one with the lowest place wins."""
     return 2 * position + missing_low
+
+
+@inline_rule
+def keep_if_best(best: Record, gain: float, position: int, side: int, missing_low: int, bar: float) -> bool:
+    """Make a cut the candidate if it reaches the bar and beats the one so far, and say so."""
+    best_place = place_of(best.position + 0, best.missing_side == best.low_side)
+    if gain < bar * MARGIN or not beats(gain, place_of(position, missing_low), best.gain, best_place):
+        return False
+    best.gain, best.position, best.low_side = gain, position, side
+    best.missing_side = side if missing_low else -side
+    return True
 
 
 @inline_rule

@@ -1,6 +1,6 @@
 """Passes that divide a node's rows between its children. Each takes the slots from `start` to `stop`."""
 
-from ..blocks import Array
+from ..blocks import Array, Record
 from ..compiling import inline_rule, rule
 from ..records import (
     DROPPED,
@@ -39,6 +39,18 @@ from .windows import (
 _LIGHTEST = 1e-120  # so that no product with an exposure underflows
 
 
+@inline_rule
+def is_held(mark: int, holdout: int) -> bool:
+    return (mark != 0) & (mark != holdout)
+
+
+@inline_rule
+def row_weight(work: Work, tree: Record, row: int, count: int) -> float:
+    """Of so many copies."""
+    weight = count * (work.weights[tree.weights + row] if tree.weights >= 0 else 1.0)
+    return max(weight, _LIGHTEST) if weight > 0 else 0.0
+
+
 @rule
 def enlist_rows(work: Work, stem: int, start: int, stop: int) -> None:
     """Fill a stem's slots from the pools, and direct the rows that its tree holds to the root."""
@@ -51,13 +63,12 @@ def enlist_rows(work: Work, stem: int, start: int, stop: int) -> None:
     observed = values_of(work, stem, OBSERVED)
     for row in range(start + lane(), stop, n_lanes()):
         rows[row], observed[row] = row, response[row]
-        directions[row] = LEFT * ((marks[row] != 0) & (marks[row] != holdout))
+        directions[row] = LEFT * is_held(marks[row], holdout)
     if not work.even:
-        weights, copies, given = values_of(work, stem, ROW_WEIGHT), copies_of(work, stem), tree.weights
+        weights, copies = values_of(work, stem, ROW_WEIGHT), copies_of(work, stem)
         for row in range(start + lane(), stop, n_lanes()):
             count = 1 if holdout else marks[row]
-            weight = count * (work.weights[given + row] if given >= 0 else 1.0)
-            weights[row] = max(weight, _LIGHTEST) if weight > 0 else 0.0
+            weight = weights[row] = row_weight(work, tree, row, count)
             if not work.single:
                 copies[row] = count if weight > 0 else -count
     for column in range(EXPOSURE, work.n_columns):  # the response's further columns

@@ -10,6 +10,7 @@ With G and H for the sums of each side, the gain is
 That is the gain of SQUARES when each side's mass is *padded* by l2, less a constant of the node.
 """
 
+from ..blocks import Array
 from ..compiling import inline_rule, rule
 from ..records import (
     AMOUNT,
@@ -22,7 +23,7 @@ from ..records import (
     ROW_WEIGHT,
 )
 from ..work import Work
-from .arithmetic import TOLERANCE, from_ordered, scale_for
+from .arithmetic import TOLERANCE, from_ordered, scale_for, to_ordered
 from .gains import MARGIN
 from .lanes import add, lane, lane_sum, n_lanes, product
 from .windows import root_of, stats_of, sums_of, tree_of, values_of, weight_at
@@ -46,32 +47,49 @@ def gradient_scales(work: Work, node: int) -> tuple[float, float, float]:
 
 
 @inline_rule
-def fix_gradient(
-    weight: float, gradient: float, hessian: float, mass_scale: float, amount_scale: float
+def gradient_peaks(
+    work: Work, weight: float, gradients: Array, hessians: Array, index: int
 ) -> tuple[int, int]:
-    """A row's mass and amount. A row of positive weight has some mass, however sure its prediction."""
-    mass = max(int(weight * hessian * mass_scale), 1) if weight > 0 else 0
-    return mass, int(weight * gradient * amount_scale)
+    """What a row offers for PEAK_FIRST and PEAK_SECOND."""
+    return to_ordered(weight * abs(gradients[index])), to_ordered(
+        1.0 if work.even else weight * hessians[index]
+    )
+
+
+@inline_rule
+def write_gradient(
+    work: Work,
+    weight: float,
+    gradients: Array,
+    hessians: Array,
+    index: int,
+    mass_scale: float,
+    amount_scale: float,
+    stats: Array,
+) -> tuple[int, int]:
+    """Write a row's mass and amount, and return them. However sure its prediction, a row has some mass."""
+    amount = int(weight * gradients[index] * amount_scale)
+    if work.even:
+        stats[index] = amount
+        return int(mass_scale), amount
+    mass = max(int(weight * hessians[index] * mass_scale), 1) if weight > 0 else 0
+    stats[2 * index], stats[2 * index + 1] = amount, mass
+    return mass, amount
 
 
 @rule
 def encode_gradients(work: Work, node: int, start: int, stop: int) -> None:
     """Write what each row adds to the search, and sum it."""
-    stats, gradients = stats_of(work, node), values_of(work, node, OBSERVED)
+    stats, weights = stats_of(work, node), values_of(work, node, ROW_WEIGHT)
+    gradients, hessians = values_of(work, node, OBSERVED), values_of(work, node, HESSIAN)
     _, mass_scale, amount_scale = gradient_scales(work, node)
     masses = amounts = 0
-    if work.even:
-        for slot in range(start + lane(), stop, n_lanes()):
-            mass, amount = fix_gradient(1.0, gradients[slot], 1.0, mass_scale, amount_scale)
-            stats[slot] = amount
-            masses, amounts = masses + mass, amounts + amount
-    else:
-        weights, hessians = values_of(work, node, ROW_WEIGHT), values_of(work, node, HESSIAN)
-        for slot in range(start + lane(), stop, n_lanes()):
-            weight = weight_at(work, weights, slot)
-            mass, amount = fix_gradient(weight, gradients[slot], hessians[slot], mass_scale, amount_scale)
-            stats[2 * slot], stats[2 * slot + 1] = amount, mass
-            masses, amounts = masses + mass, amounts + amount
+    for slot in range(start + lane(), stop, n_lanes()):
+        weight = weight_at(work, weights, slot)
+        mass, amount = write_gradient(
+            work, weight, gradients, hessians, slot, mass_scale, amount_scale, stats
+        )
+        masses, amounts = masses + mass, amounts + amount
     masses, amounts = lane_sum(masses), lane_sum(amounts)
     if lane() == 0:
         add(sums_of(work, node), MASS, masses)

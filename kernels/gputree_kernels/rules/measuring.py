@@ -31,7 +31,7 @@ from ..records import (
 )
 from ..work import Work
 from .arithmetic import add_wide, fixed_weight, from_ordered, log, read_wide, scale_for, to_ordered, widen
-from .gradients import encode_gradients, gradient_scales
+from .gradients import encode_gradients, gradient_peaks, gradient_scales
 from .lanes import add, lane, lane_max, lane_sum, n_lanes, product, raise_to
 from .windows import copies_of, stats_of, sums_of, tree_of, values_of, weight_at
 
@@ -66,9 +66,8 @@ def find_peaks(work: Work, node: int, start: int, stop: int) -> None:
     elif work.method == GRADIENT and work.nodes[node].depth == 0:
         hessians = values_of(work, node, HESSIAN)
         for slot in range(start + lane(), stop, n_lanes()):
-            weight = weight_at(work, weights, slot)
-            first = max(first, to_ordered(weight * abs(observed[slot])))
-            second = max(second, to_ordered(1.0 if work.even else weight * hessians[slot]))
+            peaks = gradient_peaks(work, weight_at(work, weights, slot), observed, hessians, slot)
+            first, second = max(first, peaks[0]), max(second, peaks[1])
     heaviest, first, second = lane_max(heaviest), lane_max(first), lane_max(second)
     if lane() == 0:
         sums = sums_of(work, node)

@@ -32,12 +32,13 @@ _LEAST_ADJ = 1e-10
 
 
 @inline_rule
-def _between(low: float, high: float) -> float:
+def cut_between(work: Work, variable: int, low: float, high: float) -> float:
     """A cut with low < cut <= high: the midpoint, wherever floats have one."""
     cut = product(low + high, 0.5)
     if math.isinf(cut):
         cut = product(low, 0.5) + product(high, 0.5)
-    return cut if low < cut <= high else high
+    cut = cut if low < cut <= high else high
+    return int(cut) + 0.5 if work.variables[variable].ordered else cut
 
 
 @rule
@@ -82,10 +83,8 @@ def _write_split(work: Work, node: int, variable: int, split: Record, for_surrog
         entries, copies = entries_of(work, node, variable), copies_of(work, node)
         while copies[entries[above] & SLOT] < 0:
             above += 1
-    cut = _between(
-        value_at(work, node, variable, candidate.position - 1), value_at(work, node, variable, above)
-    )
-    split.cut, split.first_side = int(cut) + 0.5 if kind.ordered else cut, -1
+    low, high = value_at(work, node, variable, candidate.position - 1), value_at(work, node, variable, above)
+    split.cut, split.first_side = cut_between(work, variable, low, high), -1
 
 
 @inline_rule

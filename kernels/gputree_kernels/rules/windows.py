@@ -103,6 +103,8 @@ def entries_of(work: Work, node: int, variable: int) -> Array:
 
 @rule
 def value_at(work: Work, node: int, variable: int, position: int) -> float:
+    if work.by_bins:
+        return work.x[variable * work.n_rows + (work.order[variable * work.n_rows + position] & SLOT)]
     slot = entries_of(work, node, variable)[position] & SLOT
     return work.x[variable * work.n_rows + rows_of(work, node)[slot]]
 
