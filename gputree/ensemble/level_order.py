@@ -130,7 +130,7 @@ def _class_values(classes: np.ndarray, weights: np.ndarray, codes: np.ndarray) -
         terms = weights * axis[classes]
         along = _ratio(np.bincount(codes, terms), level_weights) - _total(terms) / total
         axis = np.bincount(classes, weights * along[codes])
-        axis /= np.abs(axis).max() or 1
+        axis = axis / (np.abs(axis).max() or 1)
     return axis[classes]
 
 
