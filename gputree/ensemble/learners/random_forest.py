@@ -34,6 +34,7 @@ from gputree_kernels.inputs import Trees
 from gputree_kernels.repeatable import fill_random
 
 _KEY_STREAM = 2**41  # of random words; those of samples are the trees' numbers
+_N_SURROGATES = 2  # unless `maxsurrogate` is given
 
 
 def random_forest(
@@ -62,11 +63,11 @@ def random_forest(
 def _defaults(schema: Schema) -> tuple[int, dict[str, int]]:
     """`mtry`, and the sizes of nodes."""
     n_variables = len(schema.variables)
-    if schema.classes:
-        return math.ceil(math.sqrt(n_variables)), {"minsplit": 2, "minbucket": 1}
-    if schema.response_kind == "survival":  # a row tells little, so larger leaves rank new rows better
-        return math.ceil(n_variables / 3), {"minsplit": 20, "minbucket": 10}
-    return math.ceil(n_variables / 3), {"minsplit": 5, "minbucket": 1}
+    root = math.sqrt(n_variables)
+    mtry = min(math.ceil(1.5 * root if schema.classes else n_variables / 3 + root), n_variables)
+    if schema.rates or schema.response_kind == "survival":
+        return mtry, {"minsplit": 15, "minbucket": 5}
+    return mtry, {"minsplit": 5 if schema.classes else 8, "minbucket": 1}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -145,9 +146,6 @@ class RandomForest(Bagging):
         if isinstance(model.criterion, Poisson):
             require("node values", model.trees.nodes["value"] >= 0)
         return super().restored(model, take)
-
-
-_N_SURROGATES = 2
 
 
 @contextmanager
