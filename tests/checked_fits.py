@@ -60,6 +60,14 @@ def boost_gradients():
     gputree.gradient_boosting(np.arange(7.0)[:, None], list("abababa"), mfinal=2, minbucket=7)
 
 
+def grow_forests():
+    for seed, method in enumerate(["anova", "class", "poisson", "exp"]):
+        formula, table = random_table(seed, 2000, method, max_levels=40)
+        model = gputree.random_forest(formula, table, mfinal=3, mtry=2, max_node_levels=2 + 20 * seed)
+        model.extend(table, 4).errorevol(table)
+        assert len(model.oob_predictions) == 2000
+
+
 def predict_from_strided_arrays():
     x = np.random.default_rng(0).normal(size=(300, 6))
     tree = gputree.rpart(x[:, :3], x[:, 0] * x[:, 1], xval=0)
@@ -96,6 +104,7 @@ if __name__ == "__main__":
     fit_long_segments_on_several_threads()
     fit_ensembles()
     boost_gradients()
+    grow_forests()
     predict_from_strided_arrays()
     explain_predictions()
     predict_single_rows()

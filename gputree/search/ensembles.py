@@ -91,6 +91,10 @@ class EnsembleFamily(Family):
         staged = _predict(model, sizes, self.metric.on_probabilities, rows)
         return [self.metric.evaluate(truth, predictions) for predictions in staged]
 
+    def warn_if_inexact(self) -> None:
+        if not self.kind.slim:  # whose learners promise no exhaustive search
+            super().warn_if_inexact()
+
     def warn_if_clamped(self, n_clamped: np.ndarray, n_trees: np.ndarray) -> None:
         if weak := np.flatnonzero(2 * n_clamped > n_trees).tolist():
             n_cells, first = sum(len(self.groups[group]) for group in weak), self.groups[weak[0]]
