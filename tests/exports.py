@@ -157,9 +157,10 @@ def thousand_trees_and_rows():
 
 def in_duckdb(model, table, **options):
     import duckdb
+    import pyarrow as pa
 
     with duckdb.connect(config={"threads": 1}) as database:
-        database.register(TABLE, table)
+        database.register(TABLE, pa.Table.from_pandas(table))
         return database.execute(model.to_sql(TABLE, **options)).df()
 
 
