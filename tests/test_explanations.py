@@ -12,6 +12,7 @@ import pytest
 import gputree
 from gputree.explanation.permutation import _shuffle
 from tables import METHODS, random_options, random_table, random_weights
+from test_user_methods import Pair, Scored, Squares
 
 matplotlib.use("Agg")
 
@@ -197,6 +198,18 @@ def test_importance_refuses_what_it_cannot_measure():
     ]:
         with pytest.raises(ValueError, match=message):
             model.permutation_importance(**options)
+
+
+def test_a_users_method_is_explained_like_the_built_in_one_unless_it_has_vectors_or_no_loss():
+    formula, table = random_table(8, 80, "anova", gaps=0, n_factors=0)
+    own, usual = (gputree.rpart(formula, table, method=each, xval=0) for each in (Scored(), "anova"))
+    pd.testing.assert_frame_equal(own.contributions(), usual.contributions())
+    pd.testing.assert_frame_equal(own.permutation_importance(table), usual.permutation_importance(table))
+    with pytest.raises(ValueError, match="no loss"):
+        gputree.rpart(formula, table, method=Squares()).permutation_importance(table)
+    paired = gputree.rpart("cbind(y, x0) ~ x1 + x2", table, method=Pair(), xval=0)
+    with pytest.raises(ValueError, match="one response and one label"):
+        paired.permutation_importance(table, metric="mse")
 
 
 def line_names(ax):

@@ -59,6 +59,8 @@ def table(
         summing = partial(_out_of_bag, in_bag, scored)
     x, (_, response, weights) = to_host(x).compress(scored, axis=1), labelled.take(scored)
     truth = Truth(model.criterion, response, model.criterion.observe(response))
+    if model.criterion.name == "user" and max(model.criterion.n_totals, len(truth.observed)) > 1:
+        raise ValueError("permutation_importance needs a user's method to have one response and one label")
 
     def row_losses() -> np.ndarray:
         sums, sizes = state.with_rows(x, size, partial(summing, model), **resources)
