@@ -43,6 +43,7 @@ class Booster:
     ) -> None:
         self.learner, self.target, self.training, self.held_out = learner, target, training, held_out
         self.base, self.curvatures = target.start(training)
+        self.control = learner.control_for(target.design, training)
         self.size = 0  # the rounds so far
         self.scores: np.ndarray | None = None  # line x row, while it waits between rounds
         self.parts: list[Trees] | None = [] if keeps_trees else None
@@ -73,7 +74,7 @@ class Booster:
             "smoothing": learner.smoothing,
         }
         shared = Plan(
-            learner.control,
+            self.control,
             target.criterion,
             target.weights,
             self.training.astype(np.int32),

@@ -17,6 +17,7 @@ def for_table(n_rows: int, n_variables: int, mean_weight: float) -> dict[str, An
         "min_hessian": 0.1 * unit,
         "subsample": 0.8,
         "mtry": 0.35,
+        "level_cost": 0.15,
         "smoothing": 10 * unit,
     }
 

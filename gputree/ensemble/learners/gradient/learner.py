@@ -10,8 +10,10 @@ from typing import Any, ClassVar, Self, Unpack
 import numpy as np
 
 from gputree import checks
+from gputree.data.columns import to_host
 from gputree.data.design import Design
 from gputree.data.schema import Schema
+from gputree.engine.control import Control
 from gputree.engine.devices import Resources
 from gputree.engine.forest import Rows
 from gputree.engine.growing import Engine
@@ -32,6 +34,7 @@ from gputree.tree.integrity import require
 from gputree_kernels.inputs import Trees
 from gputree_kernels.rules.descent import VALUE
 
+_FREE_LEVELS = 4  # chance gives so few no more gain than it gives a number
 # Options of one tree that mean nothing here, and what serves in their place.
 _INSTEAD = {
     "cp": "use min_gain",
@@ -55,6 +58,7 @@ def gradient_boosting(
     subsample: float | None = None,
     mtry: int | float | None = None,
     smoothing: float | None = None,
+    level_cost: float | None = None,
     xval: Any = None,
     validation: Any = None,
     patience: int | None = None,
@@ -71,6 +75,7 @@ def gradient_boosting(
     subsample: the share of the rows that each round draws.
     mtry: how many predictors each node draws; or as a float, what share of them.
     smoothing: the H with which each level of a factor is drawn toward its node, when levels are ordered.
+    level_cost: a factor's gains are divided by 1 + level_cost x (its levels - 4), as chance inflates them.
     xval: the folds that choose the size: a number, a label per row, or a splitter.
     validation: a table, `(X, y)` or `(X, y, weights)` that chooses it in their place.
     patience: stop once so many rounds in a row have not improved the held-out score.
@@ -85,6 +90,7 @@ def gradient_boosting(
         "subsample": subsample,
         "mtry": mtry,
         "smoothing": smoothing,
+        "level_cost": level_cost,
         "xval": xval,
     }
     training, learner = read_call(GradientBoosting, formula, data, given)
@@ -138,6 +144,7 @@ class GradientBoosting(Learner):
     subsample: float = 1.0
     mtry: int | float = 1.0
     smoothing: float = 0.0
+    level_cost: float = 0.0
     unsettled: frozenset[str] = frozenset()
     tuning: Tuning | None = None  # until it is grown
     curve: FoldCurve | None = None  # afterwards
@@ -158,6 +165,7 @@ class GradientBoosting(Learner):
         "subsample": partial(checks.number, "subsample", low=1e-6, high=1),
         "mtry": _read_mtry,
         "smoothing": partial(checks.number, "smoothing", low=0, high=MAX_MAGNITUDE),
+        "level_cost": partial(checks.number, "level_cost", low=0, high=1e6),
     }
 
     @classmethod
@@ -206,6 +214,19 @@ class GradientBoosting(Learner):
 
     def n_drawn_variables(self, n_variables: int) -> int:
         return self.mtry if isinstance(self.mtry, int) else max(round(self.mtry * n_variables), 1)
+
+    def control_for(self, design: Design, rows: np.ndarray) -> Control:
+        """With the cost of the levels that each factor has in the rows of a mask.
+
+        By chance alone the best division of a factor gains in proportion to its levels.
+        """
+        costs = list(self.control.cost or [1.0] * len(design.schema.variables))
+        for at, variable in enumerate(design.schema.variables):
+            if variable.kind == "factor" and len(variable.levels) > _FREE_LEVELS:
+                codes = to_host(design.matrix[at])[rows]
+                n_levels = int(np.count_nonzero(np.bincount(codes[~np.isnan(codes)].astype(np.intp))))
+                costs[at] *= 1 + self.level_cost * max(n_levels - _FREE_LEVELS, 0)
+        return replace(self.control, cost=tuple(costs))
 
     def run(self, design: Design, members: np.ndarray | None = None, start: Additive | None = None) -> Run:
         run = super().run(design, members, start)

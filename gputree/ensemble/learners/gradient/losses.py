@@ -36,6 +36,7 @@ class Target:
 
     def __init__(self, design: Design, criterion: Criterion) -> None:
         self.criterion, self.loss, self.width = criterion, loss_of(criterion), width_of(criterion)
+        self.design = design
         self.observed = np.ascontiguousarray(criterion.observe(design.response)[:2])
         self._n_classes, weights = len(design.schema.classes), design.weights
         if isinstance(criterion, Classes) and (criterion.ratios != 1).any():
