@@ -297,6 +297,8 @@ class _GradientBoosting(_ManyTrees):
     subsample: float | None = None
     mtry: int | float | None = None
     smoothing: float | None = None
+    level_cost: float | None = None
+    mindepth: int | None = None
     xval: Any = None
     patience: int | None = None
     metric: Any = None

@@ -21,6 +21,7 @@ _OURS = {
     "l2": ("reg_lambda lambda lambda_l2 l2_regularization l2_leaf_reg", ""),
     "min_hessian": ("min_child_weight min_sum_hessian_in_leaf", ""),
     "min_gain": ("gamma min_split_loss min_split_gain min_gain_to_split", ""),
+    "smoothing": ("cat_smooth", ""),
     "patience": ("early_stopping early_stopping_rounds early_stopping_round n_iter_no_change", ""),
     "validation": ("eval_set evals valid_sets validation_fraction", ", a table of held-out rows"),
     "maxdepth": ("max_depth depth interaction_depth", ""),
@@ -48,6 +49,9 @@ _HOMES = {
     "l2": "gradient_boosting",
     "min_hessian": "gradient_boosting",
     "min_gain": "gradient_boosting",
+    "smoothing": "gradient_boosting",
+    "level_cost": "gradient_boosting",
+    "mindepth": "gradient_boosting",
     "patience": "gradient_boosting and boosting",
     "validation": "gradient_boosting and boosting",
 }

@@ -63,6 +63,8 @@ class _GradientOptions(TypedDict, total=False):
     subsample: float
     mtry: int | float | None
     smoothing: float
+    level_cost: float
+    mindepth: int
 
 
 class GridOptions(TreeOptions, _AdaBoostOptions, _GradientOptions):

@@ -140,6 +140,39 @@ def test_missing_values_get_the_side_that_suits_them():
     np.testing.assert_allclose(model.predict(table), table.y, atol=1e-12)
 
 
+def test_trees_take_turns_at_their_depths_unless_only_maxdepth_is_given():
+    formula, table = random_table(0, 3000, "anova")
+
+    def depths(**options):
+        model = gputree.gradient_boosting(formula, table, mfinal=5, **options)
+        return [int(tree.frame.index.max()).bit_length() - 1 for tree in model.trees]
+
+    assert depths(mindepth=1, maxdepth=8) == [8, 1, 4, 2, 8]
+    assert depths(maxdepth=3) == [3] * 5
+
+
+def test_a_random_factor_of_many_levels_earns_little():
+    formula, table = random_table(0, 1000, "anova")
+    table["code"] = pd.Categorical(np.random.default_rng(0).integers(100, size=1000))
+    fits = [gputree.gradient_boosting(f"{formula} + code", table, level_cost=cost) for cost in (None, 0)]
+    assert fits[0].importance["code"] < 3 < 10 < fits[1].importance["code"]
+    assert fits[0].cv_loss["mean"].min() < fits[1].cv_loss["mean"].min()
+
+
+def test_predictions_include_the_offset():
+    _, table = random_table(0, 200, "poisson")
+    options = {"mfinal": 5, "method": "poisson"}
+    rate = gputree.gradient_boosting("cbind(time, events) ~ x0 + x1", table, **options)
+    count = gputree.gradient_boosting("events ~ x0 + x1 + offset(log(time))", table, **options)
+    np.testing.assert_allclose(count.predict(table), rate.predict(table) * table.time)
+    np.testing.assert_allclose(count.predict(table, "link"), np.log(count.evaluate(table).predicted))
+
+    rest = gputree.gradient_boosting("I(events - time) ~ x0 + x1", table, mfinal=5)
+    whole = gputree.gradient_boosting("events ~ x0 + x1 + offset(time)", table, mfinal=5)
+    np.testing.assert_allclose(whole.predict(table), rest.predict(table) + table.time)
+    assert whole.evaluate().error == pytest.approx(rest.evaluate().error)
+
+
 SEVEN = pd.DataFrame({"x": np.arange(7.0)})
 
 

@@ -13,7 +13,7 @@ from test_gradient_boosting import assert_same
 
 # With no default that depends on the number of rows.
 FIXED = {"learning_rate": 0.3, "maxdepth": 3, "minbucket": 4, "l2": 2, "subsample": 0.7, "mtry": 3}
-FIXED |= {"smoothing": 3, "min_hessian": 0.01}
+FIXED |= {"smoothing": 3, "level_cost": 0.2, "mindepth": 1, "min_hessian": 0.01}
 
 
 def row_losses(model, table, size=None):

@@ -80,6 +80,8 @@ def read_for_model(
     state, schema = fitted._state, fitted._state.schema
     needed = needed_variables(state.trees) if isinstance(state, State) else state.needed
     used = {name for at in np.flatnonzero(needed) for name in schema.terms[at].columns}
+    if not isinstance(state, State) and state.learner.adds_offset:
+        used |= {name for term in schema.offsets for name in term.columns}
     # A model of a bare array matches columns by position, so it can rule none out by name.
     table = read_like(path, schema, None if schema.positional else used.union(kept, also), flags)
     for name in kept:

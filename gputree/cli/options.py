@@ -89,6 +89,8 @@ GRADIENT = group(
     subsample=(float, "X", "The share of the rows that each round draws."),
     mtry=(str, "N|SHARE", "The predictors that each node draws: a number, or a share such as 0.5 or 1.0."),
     smoothing=(float, "X", "The H that draws each level of a factor toward its node."),
+    level_cost=(float, "X", "A factor's gains are divided by 1 + this x (its levels - 4)."),
+    mindepth=(int, "N", "Trees take turns at four depths from this to maxdepth."),
 )
 # Options that other commands have too, with what they mean to gradient boosting.
 ROUNDS = group(

@@ -46,13 +46,16 @@ class Rounds:
     def nodes(self) -> Array:
         return self._descent.nodes
 
-    def grow(self, keys: Sequence[int] | None = None) -> Trees:
+    def grow(self, keys: np.ndarray | None = None, depths: np.ndarray | None = None) -> Trees:
         """A tree for each plan, unpruned, on the host. The next call may overwrite them.
 
-        `keys` replace those of the plans' draws of variables.
+        `keys` replace those of the plans' draws of variables, and `depths` stand in for their maxdepth,
+        which they must not exceed.
         """
         if keys is not None:
             self._trees["key"] = keys
+        if depths is not None:
+            self._trees["maxdepth"] = depths
         if len(self._parts) > 1:
             return self._grow_in_parts()
         grown = self._workspace.grow(self._trees)

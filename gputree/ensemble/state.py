@@ -76,6 +76,12 @@ class EnsembleState:
             return self.design().matrix, self.design().index
         return self.schema.encode(data, self.needed)
 
+    def added_offset(self, data: Any) -> np.ndarray | None:
+        """What predictions add to the sums of a table's rows, or the training rows; None if nothing."""
+        if not self.learner.adds_offset:
+            return None
+        return self.design().response.offset if data is None else self.schema.encode_offset(data)
+
     def with_rows(self, x: Matrix, size: int, work: Callable[[forest.Rows], Any], **given: Any) -> Any:
         """`work` on some rows, on the device that suits so many rounds. `given` overrides the resources."""
         trees = self.model.trees

@@ -10,7 +10,7 @@ from gputree.data.schema import Schema
 from gputree.ensemble.additive import TINY, Additive
 from gputree.ensemble.state import EnsembleState
 from gputree.export.program import Program, Value
-from gputree.export.variables import export_variable
+from gputree.export.variables import export_offset, export_variable
 from gputree.methods import Classes
 from gputree.tree.state import State
 from gputree_kernels.inputs import Trees
@@ -41,11 +41,14 @@ class ManyTrees:
     def __init__(self, state: EnsembleState, mfinal: int | None) -> None:
         self.schema = state.schema
         self.model = state.model.take(slice(state.size(mfinal)))
+        self.offsets = state.schema.offsets if state.learner.adds_offset else ()
 
     def write(self, program: Program) -> Outputs:
         model, decider = self.model, self.model.decider
         terms = _terms(model) if decider is model else np.hstack([_terms(model), _terms(decider)])
         sums = _add_up(program, self.schema, model.trees, terms, model.per_round)
+        if offsets := [export_offset(program, self.schema, term) for term in self.offsets]:
+            sums = [program.total([*offsets, *sums])]
         linked = _link(program, model, sums[: model.width])
         if not isinstance(model.criterion, Classes):
             return Outputs(linked[0])

@@ -50,6 +50,10 @@ def export_variable(program: Program, schema: Schema, at: int, cuts: np.ndarray)
     return value, least[:-1]
 
 
+def export_offset(program: Program, schema: Schema, term: Expression) -> Value:
+    return _TermWriter(program, schema, Variable(term.name, "numeric")).write(term).value
+
+
 def _rises_with_first_argument(term: Expression) -> bool:
     if len(term.arguments) == 1:
         return term.operation in (*_WRAPPERS, *_ROUNDED, "sqrt")

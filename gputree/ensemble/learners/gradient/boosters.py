@@ -197,6 +197,8 @@ class Team:
             booster.scores = None
         self._backend, self._loss_scales = backend, records["loss_scale"].copy()
         self._keys = np.concatenate([booster.variable_keys() for booster in boosters])
+        depths = np.array([np.roll(booster.learner.depths, -booster.size) for booster in boosters])
+        self._depths = depths.repeat(self._width, axis=0).T  # turn x line
         self._step = Step(
             loss=targets[0].loss,
             n_rows=rounds.n_rows,
@@ -215,7 +217,9 @@ class Team:
         rounds.for_rows(take_step, self._step, len(boosters))
 
     def _play_round(self, rounds: Rounds) -> None:
-        self._grown = grown = rounds.grow(self._keys + self.n_rounds)
+        self._grown = grown = rounds.grow(
+            self._keys + self.n_rounds, self._depths[self.n_rounds % len(self._depths)]
+        )
         if self._shelves:
             self._recent = self._recent or ForestBuilder(grown)
             self._recent.add(grown, grown.roots[self._kept_lines.ravel()])

@@ -11,7 +11,8 @@ def for_table(n_rows: int, n_variables: int, mean_weight: float) -> dict[str, An
     unit = min(mean_weight, 1.0)  # weights that sum to 1 must not leave the penalties to drown the rows
     return {
         "learning_rate": 0.04,
-        "maxdepth": 6,
+        "mindepth": 1,
+        "maxdepth": 8,
         "minbucket": min(max(n_rows // 20, 1), 10),
         "l2": 5 * unit,
         "min_hessian": 0.1 * unit,

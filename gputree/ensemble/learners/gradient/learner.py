@@ -32,6 +32,7 @@ from gputree.metrics import read_metric
 from gputree.options import FitOptions
 from gputree.tree.integrity import require
 from gputree_kernels.inputs import Trees
+from gputree_kernels.records import MAX_DEPTH
 from gputree_kernels.rules.descent import VALUE
 
 _FREE_LEVELS = 4  # chance gives so few no more gain than it gives a number
@@ -52,6 +53,7 @@ def gradient_boosting(
     *,
     mfinal: int | None = None,
     learning_rate: float | None = None,
+    mindepth: int | None = None,
     l2: float | None = None,
     min_hessian: float | None = None,
     min_gain: float | None = None,
@@ -70,6 +72,7 @@ def gradient_boosting(
 
     mfinal: the number of rounds. By default cross-validation chooses it.
     learning_rate: multiplies each tree's values.
+    mindepth: trees take turns at four depths from this to `maxdepth`. Given alone, `maxdepth` holds for all.
     l2: the penalty on a leaf's value, which is -G / (H + l2).
     min_hessian, min_gain: the least H on each side of a split, and the gain that it must exceed.
     subsample: the share of the rows that each round draws.
@@ -91,6 +94,7 @@ def gradient_boosting(
         "mtry": mtry,
         "smoothing": smoothing,
         "level_cost": level_cost,
+        "mindepth": mindepth,
         "xval": xval,
     }
     training, learner = read_call(GradientBoosting, formula, data, given)
@@ -138,6 +142,7 @@ class GradientBoosting(Learner):
 
     mfinal: int = defaults.MOST_ROUNDS
     learning_rate: float = 0.0
+    mindepth: int = MAX_DEPTH
     l2: float = 0.0
     min_hessian: float = 0.0
     min_gain: float = 0.0
@@ -154,11 +159,13 @@ class GradientBoosting(Learner):
     fitted = GradientEnsemble
     sequential = True
     shares_rounds = True
+    adds_offset = True
     slim = True
     keywords = ("validation", "patience", "metric", "maximize")
     defaults: ClassVar = {"maxcompete": 0, "maxsurrogate": 0, "cp": 0}
     readers: ClassVar = {
         "learning_rate": partial(checks.number, "learning_rate", low=1e-6, high=1),
+        "mindepth": partial(checks.whole, "mindepth", low=1, high=MAX_DEPTH),
         "l2": partial(checks.number, "l2", low=0, high=MAX_MAGNITUDE),
         "min_hessian": partial(checks.number, "min_hessian", low=0, high=MAX_MAGNITUDE),
         "min_gain": partial(checks.number, "min_gain", low=0),
@@ -179,6 +186,10 @@ class GradientBoosting(Learner):
         if "minsplit" not in given:
             control = replace(learner.control, minsplit=2 * learner.control.minbucket)
             learner = replace(learner, control=control)
+        if "maxdepth" in given and given.setdefault("mindepth", learner.control.maxdepth) > given["maxdepth"]:
+            raise ValueError(f"mindepth is {learner.mindepth}, but maxdepth is {learner.control.maxdepth}")
+        if "maxdepth" in given:
+            learner = replace(learner, mindepth=int(given["mindepth"]))
         unsettled = defaults.NAMES - given.keys() - ({"minbucket"} if "minsplit" in given else set())
         tuning = None if "mfinal" in given else Tuning(defaults.N_FOLDS, 0)
         return replace(learner, unsettled=unsettled, tuning=tuning)
@@ -194,6 +205,8 @@ class GradientBoosting(Learner):
         controls: dict[str, Any] = {
             name: chosen.pop(name) for name in ("maxdepth", "minbucket") if name in chosen
         }
+        if "maxdepth" in controls and "mindepth" not in chosen:
+            controls["maxdepth"] = max(controls["maxdepth"], self.mindepth)
         if "minbucket" in controls:
             controls["minsplit"] = 2 * controls["minbucket"]
         learner = replace(self, control=replace(self.control, **controls), unsettled=frozenset(), **chosen)
@@ -211,6 +224,12 @@ class GradientBoosting(Learner):
 
     def best_size(self, model: Additive) -> int:
         return model.size if self.curve is None else min(self.curve.best, model.size)
+
+    @property
+    def depths(self) -> list[int]:
+        """Those at which the rounds take turns. Shallow trees fit the broad shape with little noise."""
+        span = self.control.maxdepth - self.mindepth
+        return [self.mindepth + span * sevenths // 7 for sevenths in (7, 0, 3, 1)]
 
     def n_drawn_variables(self, n_variables: int) -> int:
         return self.mtry if isinstance(self.mtry, int) else max(round(self.mtry * n_variables), 1)

@@ -1,7 +1,9 @@
 """A fitted gradient boosting model."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from gputree.ensemble import scoring
@@ -41,6 +43,28 @@ class GradientEnsemble(Ensemble):
             return None
         table = pd.DataFrame({"mean": scoring.by_size(curve.means), "se": scoring.by_size(curve.errors)})
         return table.rename_axis(columns=curve.metric)
+
+    def predict(
+        self, data: Any = None, type: str | None = None, mfinal: int | None = None, **options: Any
+    ) -> pd.Series | pd.DataFrame:
+        """Labels ("class") and probabilities ("prob"), or values; or the scores behind them ("link").
+
+        They include the formula's offset. `times` (for "survival"), `device` and `threads` are keywords.
+        """
+        plain = Ensemble(self._state).predict(data, type, mfinal, **options)
+        if isinstance(plain, pd.DataFrame):  # classes have no offset, and survival curves allow for theirs
+            return plain
+        return self._with_offset(plain, data, is_link=str(type).lower() == "link")
+
+    def evaluate(self, data: Any = None, mfinal: int | None = None, *, y: Any = None) -> scoring.Evaluation:
+        """The `error`, `confusion` table and `predicted` values on rows with a known response."""
+        plain = super().evaluate(data, mfinal, y=y)
+        return replace(plain, predicted=self._with_offset(plain.predicted, scoring.as_pair(data, y)[0]))
+
+    def _with_offset(self, values: pd.Series, data: Any, is_link: bool = False) -> pd.Series:
+        if (offset := self._state.added_offset(data)) is None:
+            return values
+        return values + offset if is_link or self.method == "anova" else values * np.exp(offset)
 
     def plot_loss(self, ax: Any = None) -> "Axes":
         """The score that chose the size, by round: that of the folds, with its SE, or of validation."""
