@@ -10,6 +10,7 @@ import numpy as np
 
 import gputree
 from gputree.data.columns import Label
+from gputree.data.formula import Expression
 from gputree.data.schema import Schema
 from gputree.export.onnx_trees import DESCENT, descent_tables
 from gputree.export.outputs import Exportable
@@ -29,7 +30,7 @@ _COMPARISONS = {"<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "Greater
 
 
 def to_onnx(model: Exportable) -> Any:
-    graph = _Graph(model.schema)
+    graph = _Graph(model.schema, model.offsets)
     outputs = model.write(graph)
     graph.add_output("prediction", outputs.prediction, [_ROWS])
     if outputs.probabilities:
@@ -42,11 +43,12 @@ class _Graph(Program):
 
     target = "ONNX"
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, offsets: Sequence[Expression]) -> None:
         self._onnx = require("onnx", "onnx", "to_onnx")
         self._helper = self._onnx.helper
         self._schema = schema
-        self._columns = schema.predictor_columns
+        for_offsets = [name for term in offsets for name in term.columns]
+        self._columns = list(dict.fromkeys([*schema.predictor_columns, *for_offsets]))
         self._nodes: list[Any] = []
         self._tables: list[Any] = []
         self._outputs: list[Any] = []

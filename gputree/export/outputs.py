@@ -27,6 +27,7 @@ class OneTree:
         self.schema = state.schema
         self.trees = state.trees
         self.criterion = state.criterion
+        self.offsets = ()  # a tree predicts without them
 
     def write(self, program: Program) -> Outputs:
         terms = self.trees.nodes["value"][:, None]

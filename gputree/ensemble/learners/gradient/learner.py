@@ -200,7 +200,7 @@ class GradientBoosting(Learner):
             return self
         weights = np.ones(design.n_rows) if design.weights is None else design.weights
         weights = weights[weights > 0 if members is None else (weights > 0) & members]
-        chosen = defaults.for_table(len(weights), len(design.schema.variables), float(weights.mean()))
+        chosen = defaults.for_table(len(weights), float(weights.mean()))
         chosen = {name: value for name, value in chosen.items() if name in self.unsettled}
         controls: dict[str, Any] = {
             name: chosen.pop(name) for name in ("maxdepth", "minbucket") if name in chosen
