@@ -39,10 +39,9 @@ class Data:
         return self.folder / "table.csv"
 
 
-def _flags(options: dict[str, Any]) -> list[str]:
-    return [
-        f"--no-{name}" if value is False else f"--{name}={value}" for name, value in (options | CPU).items()
-    ]
+def flags(options: dict[str, Any]) -> list[str]:
+    given = {name.replace("_", "-"): value for name, value in (options | CPU).items()}
+    return [f"--no-{name}" if value is False else f"--{name}={value}" for name, value in given.items()]
 
 
 def _r_control(options: dict[str, Any]) -> str:
@@ -63,7 +62,7 @@ def tree(data: Data, alone: bool = False, **options: Any) -> Contenders:
     yield PYTHON, partial(call, fit)
     if alone:
         return
-    yield COMMAND, lambda: command("fit", data.csv, data.formula, *_flags(options))
+    yield COMMAND, lambda: command("fit", data.csv, data.formula, *flags(options))
     extras = ", parms = list(split = 'information')" * ("split" in options) + ", weights = w" * (
         "weights" in options
     )
@@ -99,7 +98,7 @@ def _ensemble(model: str, data: Data, in_adabag: bool, options: dict[str, Any]) 
     estimator = (BoostingClassifier if model == "boosting" else BaggingClassifier)(**options, **CPU)
     yield ESTIMATOR, partial(call, lambda: estimator.fit(data.x, data.y))
     verb = {"boosting": "boost", "bagging": "bag"}[model]
-    yield COMMAND, lambda: command(verb, data.csv, data.formula, *_flags(options))
+    yield COMMAND, lambda: command(verb, data.csv, data.formula, *flags(options))
     if in_adabag:
         job = f"{model}({data.formula}, d, mfinal = {options['mfinal']}, {_r_control(options | {'xval': 0})}"
         job += ", boos = FALSE)" if options.get("boos") is False else ")"
@@ -160,8 +159,8 @@ def small_grid(data: Data) -> Contenders:
     }
     yield PYTHON, partial(call, lambda: gputree.grid_search(data.formula, data.table, grid, repeats=3, **CPU))
     listed = {name: ",".join(map(str, values)) for name, values in grid.items()}
-    flags = [f"--grid={name}={values}" for name, values in listed.items()]
-    yield COMMAND, lambda: command("grid", data.csv, data.formula, "--repeats=3", *flags, *_flags({}))
+    cells = [f"--grid={name}={values}" for name, values in listed.items()]
+    yield COMMAND, lambda: command("grid", data.csv, data.formula, "--repeats=3", *cells, *flags({}))
     yield "R", lambda: in_r(data.csv, _R_GRID.format(**listed))
 
 
@@ -262,11 +261,11 @@ def all_jobs(seed: int, folder: Path) -> dict[str, Callable[[], Contenders]]:
         "2 classes, information, 100,000 x 20": lambda: tree(
             plain(100_000, 20, 2), split="information", **DEPTH_10
         ),
-        "4 classes, factors and gaps, 100,000 x 20": lambda: tree(messy(100_000, "class"), **DEPTH_10),
-        "Poisson, factors and gaps, 100,000 x 20": lambda: tree(
+        "4 classes, factors and missing values, 100,000 x 20": lambda: tree(messy(100_000, "class"), **DEPTH_10),
+        "Poisson, factors and missing values, 100,000 x 20": lambda: tree(
             messy(100_000, "poisson", "cbind(exposure, y)"), **DEPTH_10
         ),
-        "survival, factors and gaps, 50,000 x 20": lambda: tree(
+        "survival, factors and missing values, 50,000 x 20": lambda: tree(
             messy(50_000, "exp", "Surv(time, y)"), **DEPTH_10
         ),
         "factors of up to 2,000 levels, 50,000 x 18": lambda: tree(

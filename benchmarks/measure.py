@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-ENOUGH_SECONDS = 2  # a job is repeated until it has taken this long, and the median counts
+ENOUGH_SECONDS = 1  # a job is repeated until it has taken this long, and the median counts
 MOST_REPEATS = 200
 
 

@@ -116,10 +116,9 @@ def fit_ydf(learner: str = "CartLearner", **settings: Any) -> Callable[[Problem,
             task=ydf.Task.CLASSIFICATION if problem.n_classes else ydf.Task.REGRESSION,
             max_depth=problem.maxdepth + 1,  # it counts the root
             min_examples=problem.minbucket,
-            num_candidate_attributes=-1,
             sorting_strategy="PRESORT",
             num_threads=threads,
-            **settings,
+            **{"num_candidate_attributes": -1} | settings,
         ).train(table.iloc[rows], verbose=0)
 
     return fit

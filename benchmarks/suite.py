@@ -1,6 +1,6 @@
 """Time every feature through every interface, beside the libraries that do the same job.
 
-    python benchmarks/suite.py [--match REGEX] [--only NAME ...] [--seed N] [--chart FILE]
+    python benchmarks/suite.py [--match REGEX] [--skip REGEX] [--only NAME ...] [--seed N] [--chart FILE]
 
 Prints Markdown tables. It needs Linux, the `bench` extra, and for R an `Rscript` with rpart and adabag
 (or their paths in RSCRIPT and ADABAG_RSCRIPT). A peer that is missing is left out. A new seed gives
@@ -15,18 +15,20 @@ import warnings
 from pathlib import Path
 
 import jobs
+import model_jobs
 from jobs import APPROXIMATE, COMMAND, ESTIMATOR, EXACT, PYTHON
 from measure import Result, Unavailable
 
 Results = dict[str, dict[str, Result]]
 
 
-def run(match: str, only: list[str] | None, seed: int) -> Results:
+def run(match: str, skip: str | None, only: list[str] | None, seed: int) -> Results:
     results: Results = {}
     with tempfile.TemporaryDirectory() as folder:
-        for name, job in jobs.all_jobs(seed, Path(folder)).items():
+        all_jobs = jobs.all_jobs(seed, Path(folder)) | model_jobs.all_jobs(seed, Path(folder))
+        for name, job in all_jobs.items():
             for contender, measure in job() if re.search(match, name) else ():
-                if only and contender not in only:
+                if (only and contender not in only) or (skip and re.search(skip, f"{name}: {contender}")):
                     continue
                 try:
                     result = results.setdefault(name, {})[contender] = measure()
@@ -45,6 +47,9 @@ def warm_up() -> None:
     gputree.boosting("y ~ .", table, mfinal=2).predict(table)
     gputree.grid_search("y ~ .", table, {"cp": [0.1]}).refit("min")
     gputree.rpart("cbind(exposure, y) ~ .", jobs.datasets.messy(300, 0, "poisson"))
+    messy = jobs.datasets.messy(300, 0, "class")
+    for model in gputree.gradient_boosting, gputree.random_forest:
+        model("y ~ .", messy, mfinal=2).predict(messy)
     problem = peers.Problem(table.drop(columns="y"), table.y, maxdepth=2)
     for fit in (peers.fit_sklearn, peers.fit_xgboost("exact"), peers.fit_lightgbm(), peers.fit_ydf()):
         try:
@@ -122,12 +127,13 @@ def main() -> None:
     parser.add_argument(
         "--only", nargs="+", choices=(PYTHON, ESTIMATOR, COMMAND, *EXACT, *APPROXIMATE), metavar="NAME"
     )
+    parser.add_argument("--skip", help="leave out what matches, as 'job: contender'")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--chart", type=Path)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     warm_up()
-    results = run(options.match, options.only, options.seed)
+    results = run(options.match, options.skip, options.only, options.seed)
     print_tables(results)
     if options.chart:
         draw_chart(results, options.chart)

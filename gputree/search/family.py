@@ -13,6 +13,7 @@ from gputree.engine.cluster import EngineFor
 from gputree.engine.control import Control
 from gputree.engine.devices import Resources
 from gputree.engine.folds import Folds
+from gputree.engine.plans import most_exact_levels
 from gputree.engine.progress import Progress
 from gputree.methods import PARAMETERS, Classes, Criterion, fit_criterion, method_name
 from gputree.methods.hazard import follow_up
@@ -130,6 +131,7 @@ class Family(ABC):
         if not isinstance(self.criterion, Classes) or len(self.criterion.searched) < 3:
             return
         least = self.cells.read("max_exact_levels", lambda value: value or Control.max_exact_levels).min()
+        least = most_exact_levels(int(least), self.criterion.search.channels)
         names = [
             repr(variable.name)
             for at, variable in enumerate(self.design.schema.variables)
@@ -138,7 +140,7 @@ class Family(ABC):
         if names:
             warn(
                 f"splits on {', '.join(names)} come from a heuristic in nodes where more than "
-                f"max_exact_levels={least:g} levels are present; a refit marks them exact=False in splits"
+                f"{least} levels are present (see max_exact_levels); a refit marks them exact=False in splits"
             )
 
     def warn_if_clamped(self, n_clamped: np.ndarray, n_trees: np.ndarray) -> None:  # noqa: B027
