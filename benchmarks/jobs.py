@@ -261,7 +261,9 @@ def all_jobs(seed: int, folder: Path) -> dict[str, Callable[[], Contenders]]:
         "2 classes, information, 100,000 x 20": lambda: tree(
             plain(100_000, 20, 2), split="information", **DEPTH_10
         ),
-        "4 classes, factors and missing values, 100,000 x 20": lambda: tree(messy(100_000, "class"), **DEPTH_10),
+        "4 classes, factors and missing values, 100,000 x 20": lambda: tree(
+            messy(100_000, "class"), **DEPTH_10
+        ),
         "Poisson, factors and missing values, 100,000 x 20": lambda: tree(
             messy(100_000, "poisson", "cbind(exposure, y)"), **DEPTH_10
         ),

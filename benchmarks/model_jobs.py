@@ -12,7 +12,14 @@ import peers
 from jobs import COMMAND, CPU, ESTIMATOR, PYTHON, Contenders, Data, flags
 from measure import call, command
 
-_PLAIN_BOOSTING = {"learning_rate": 0.1, "maxdepth": 6, "subsample": 1.0, "mtry": 1.0, "minbucket": 1, "l2": 1}
+_PLAIN_BOOSTING = {
+    "learning_rate": 0.1,
+    "maxdepth": 6,
+    "subsample": 1.0,
+    "mtry": 1.0,
+    "minbucket": 1,
+    "l2": 1,
+}
 
 
 def _ours(model: str, verb: str, data: Data, options: dict[str, Any]) -> Contenders:

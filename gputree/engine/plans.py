@@ -18,6 +18,7 @@ NO_FOLD = 2**31 - 1  # a holdout that no row has
 # The exhaustive search of a factor may take as long as one for this many classes on this many levels.
 _USUAL_CLASSES, _USUAL_LEVELS = 8, 24
 
+_BLANK: dict[str, Any] = dict.fromkeys(TREE.names or (), 0) | {"imitated": -1}
 _in_order = itemgetter(*TREE.names or ())
 
 
@@ -95,68 +96,75 @@ class _Pool:
 
 
 class _Packer:
+    """A tree's record has fields of its own, and others that it shares with many."""
+
     def __init__(self, response: Response, n_variables: int) -> None:
         self.response, self.n_variables = response, n_variables
         self.marks, self.weights = _Pool(np.int32), _Pool(np.float64)
         self.responses, self.numbers = _Pool(np.float64), _Pool(np.float64)
-        self.defaults = (
-            {"weights": -1, "imitated": -1, "alpha": 0.0, "prior_exposure": 0.0}
-            | Draw(n_variables, 0)._asdict()
-            | Gradients._field_defaults
-        )
+        self._shared: dict[Hashable, tuple[Any, ...]] = {}
 
     def record(self, plan: Plan) -> tuple[Any, ...]:
-        control, n_variables = plan.control, self.n_variables
-        fields = self.defaults | vars(control) | self._method(plan) | self._rows(plan)
-        fields |= {
-            "lazy": plan.lazy,
-            "maxcompete": 0 if plan.lazy else min(control.maxcompete, n_variables - 1),
-            # Not one fewer than the variables: any at all turns on the majority rule.
-            "maxsurrogate": min(control.maxsurrogate, n_variables),
-            "rpart_surrogates": control.factor_surrogates == "rpart",
-            "max_exact_levels": most_exact_levels(control.max_exact_levels, int(fields["channels"])),
-            "cp": control.cp * plan.cp_factor,
-        }
-        if plan.draw is not None:
-            fields |= plan.draw._asdict() | {"mtry": min(plan.draw.mtry, n_variables)}
+        key = id(plan.control), id(plan.criterion), id(plan.imitated), id(plan.gradients)
+        if key not in self._shared:
+            self._shared[key] = _in_order(self._shared_fields(plan))
+        return self._shared[key]
+
+    def _shared_fields(self, plan: Plan) -> dict[str, Any]:
+        control, criterion, gradients = plan.control, plan.criterion, plan.gradients
+        fields = _BLANK | vars(control)
+        if gradients is not None:
+            fields |= Search()._asdict() | gradients._asdict()
+            fields["response"] = self.responses.start_of(id(gradients.values), lambda: gradients.values)
+        else:
+            fields |= criterion.search._asdict()
+            key = id(criterion) if criterion.own_response else None
+            fields["response"] = self.responses.start_of(key, lambda: criterion.observe(self.response))
+        fields["costs"] = self.numbers.start_of(
+            (control.cost, id(criterion)),
+            lambda: np.concatenate([control.cost or np.ones(self.n_variables), criterion.numbers]),
+        )
+        # Not one fewer than the variables: any at all turns on the majority rule.
+        fields["maxsurrogate"] = min(control.maxsurrogate, self.n_variables)
+        fields["rpart_surrogates"] = control.factor_surrogates == "rpart"
+        fields["max_exact_levels"] = most_exact_levels(control.max_exact_levels, fields["channels"])
         if plan.imitated is not None:
             fields["imitated"] = self.numbers.start_of(id(plan.imitated), lambda: plan.imitated)
             fields["maxsurrogate"] *= bool(plan.imitated.any())
-        return _in_order(fields)
-
-    def _rows(self, plan: Plan) -> dict[str, Any]:
-        marks, weights = plan.marks, plan.weights
-        n_rows = len(self.response.values)
-        fields = {
-            "marks": self.marks.start_of(
-                id(marks), lambda: np.ones(n_rows, np.int32) if marks is None else marks
-            ),
-            "holdout": plan.holdout,
-            "whole": marks is None,
-        }
-        if weights is not None:
-            fields["weights"] = self.weights.start_of(id(weights), lambda: weights)
         return fields
 
-    def _method(self, plan: Plan) -> dict[str, Any]:
-        criterion, gradients, cost = plan.criterion, plan.gradients, plan.control.cost
-        if gradients is not None:
-            fields = Search()._asdict() | gradients._asdict()
-            response = self.responses.start_of(id(gradients.values), lambda: gradients.values)
-        else:
-            fields, key = criterion.search._asdict(), id(criterion) if criterion.own_response else None
-            response = self.responses.start_of(key, lambda: criterion.observe(self.response))
-        costs = self.numbers.start_of(
-            (cost, id(criterion)),
-            lambda: np.concatenate([cost or np.ones(self.n_variables), criterion.numbers]),
-        )
-        return fields | {"response": response, "costs": costs}
+    def own_fields(self, plans: Sequence[Plan]) -> dict[str, list[Any]]:
+        n_variables = self.n_variables
+        draws = [plan.draw or Draw(n_variables, 0) for plan in plans]
+        return {
+            "marks": [self._place_marks(plan.marks) for plan in plans],
+            "holdout": [plan.holdout for plan in plans],
+            "whole": [plan.marks is None for plan in plans],
+            "weights": [self._place_weights(plan.weights) for plan in plans],
+            "lazy": [plan.lazy for plan in plans],
+            "maxcompete": [
+                0 if plan.lazy else min(plan.control.maxcompete, n_variables - 1) for plan in plans
+            ],
+            "cp": [plan.control.cp * plan.cp_factor for plan in plans],
+            "mtry": [min(draw.mtry, n_variables) for draw in draws],
+            "key": [draw.key for draw in draws],
+            "draws_more": [draw.draws_more for draw in draws],
+        }
+
+    def _place_marks(self, marks: np.ndarray | None) -> int:
+        n_rows = len(self.response.values)
+        return self.marks.start_of(id(marks), lambda: np.ones(n_rows, np.int32) if marks is None else marks)
+
+    def _place_weights(self, weights: np.ndarray | None) -> int:
+        return -1 if weights is None else self.weights.start_of(id(weights), lambda: weights)
 
 
 def pack(plans: Sequence[Plan], response: Response, n_variables: int) -> Batch:
     """The batch for plans that all have one method."""
     packer = _Packer(response, n_variables)
     trees = np.array([packer.record(plan) for plan in plans], TREE)
+    for name, values in packer.own_fields(plans).items():
+        trees[name] = values
     weights = packer.weights.pieces
     single = bool(trees["holdout"].all()) and all(piece.all() for piece in weights)
     even = single and not weights

@@ -24,10 +24,10 @@ _BY_RESPONSE = {"numeric": "anova", "factor": "class", "counts": "poisson", "sur
 
 def method_name(method: str | Method | None) -> str | None:
     """The name of a method as the caller gave it, or None if the response is to decide."""
-    if isinstance(method, Method) and not isinstance(method, type):
-        return Custom.name
     if method is None or isinstance(method, str):
         return None if method is None else checks.choice("method", method, _BY_RESPONSE.values())
+    if isinstance(method, Method) and not isinstance(method, type):
+        return Custom.name
     raise TypeError(f"method must be a name, or an object with evaluate() and split(), not {method!r}")
 
 

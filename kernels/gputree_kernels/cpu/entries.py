@@ -7,7 +7,7 @@ from ..compiling import host, inline_host
 from ..records import AGREEMENT, GRADIENT, MASS, MISSING, SLOT
 from ..rules.windows import Segment, segment_of, sums_at, sums_of
 from ..work import Work
-from .vectors import AHEAD, WIDTH, gather, gather_pairs, load, load_first, prefetch, read_next, store
+from .vectors import AHEAD, WIDTH, gather_pairs, load, load_first, look_up, prefetch, read_next, store
 
 AHEAD_WORDS = 2 * AHEAD
 
@@ -63,16 +63,17 @@ def _read_ahead(segment: Segment, start: int, stop: int, ahead: Array) -> None:
     stats, mask = segment.stats, segment.class_mask
     for index in range(0, min(stop - start, AHEAD), WIDTH):
         prefetch(segment.entries[start + index + read_next(segment.size, segment.spacing) :])
-        slots = load_first(segment.entries[start + index :], stop - start - index)[0] & SLOT
+        entries, count = segment.entries[start + index :], stop - start - index
         if segment.family == AGREEMENT or (segment.unit and not mask):
-            store(ahead[index:], gather(stats, slots))
+            look_up(ahead[index:], stats, entries, count, SLOT)
         elif mask:
-            packed = gather(stats, slots)
+            look_up(ahead[index:], stats, entries, count, SLOT)
+            packed = load(ahead[index:])
             masses, classes = packed & ~mask, packed & mask
             store(ahead[index:], classes if segment.channels > 1 else masses & (0 - classes))
             store(ahead[AHEAD + index :], masses)
         else:
-            amounts, masses = gather_pairs(stats, slots)
+            amounts, masses = gather_pairs(stats, load_first(entries, count)[0] & SLOT)
             store(ahead[index:], amounts)
             store(ahead[AHEAD + index :], masses)
 

@@ -5,7 +5,7 @@ from ..compiling import host
 from ..records import DROPPED, LEFT_SIZE, MISSING, SAME, SLOT
 from ..rules.windows import entries_of, first_slot, new_values_among, sums_of
 from ..work import Work
-from .vectors import AHEAD, WIDTH, append, gather, load, load_first, prefetch, read_next, store, where
+from .vectors import AHEAD, WIDTH, append, load, load_first, look_up, prefetch, read_next, where
 
 
 @host
@@ -26,10 +26,7 @@ def partition(work: Work, node: int, variable: int, spare: Array) -> None:
         if start & (AHEAD - 1) == 0:
             for index in range(start, min(start + AHEAD, size), WIDTH):
                 prefetch(upcoming[index:])
-                store(
-                    ahead[index - start :],
-                    gather(targets, load_first(source[index:], size - index)[0] & SLOT),
-                )
+                look_up(ahead[index - start :], targets, source[index:], size - index, SLOT)
         (entries, live), moved = load_first(source[start:], size - start), load(ahead[start & (AHEAD - 1) :])
         lefts = (moved < middle) & live
         rights = (moved < DROPPED) & live & ~lefts

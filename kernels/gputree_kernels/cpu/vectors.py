@@ -201,6 +201,27 @@ def gather(context: Any, builder: Any, given: Any, array: Any, indices: Any) -> 
     )
 
 
+@_operation(lambda _: types.boolean)
+def _gathers_quickly(context: Any, _: Any, __: Any, ___: Any) -> Any:
+    return cgutils.true_bit if _has(context, "avx512f") else cgutils.false_bit
+
+
+@inline_host
+def look_up(found: Any, array: Any, indices: Any, count: int, mask: int) -> None:
+    """`found[i] = array[indices[i] & mask]` for up to WIDTH items. The rest of those in `found` are spoilt.
+
+    Without AVX-512, LLVM builds a gather from vector instructions, which takes twice as long as a plain loop.
+    """
+    if _gathers_quickly(count):
+        store(found, gather(array, load_first(indices, count)[0] & mask))
+    elif count >= WIDTH:
+        for index in range(WIDTH):
+            found[index] = array[indices[index] & mask]
+    else:
+        for index in range(count):
+            found[index] = array[indices[index] & mask]
+
+
 @_operation(lambda *_: types.UniTuple(_Vector(types.int64), 2))
 def gather_pairs(context: Any, builder: Any, given: Any, words: Any, indices: Any) -> Any:
     """`words[2 * indices]` and `words[2 * indices + 1]`, by one load for each pair."""
