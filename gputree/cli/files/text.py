@@ -7,14 +7,15 @@ from collections.abc import Iterable, Iterator
 
 from gputree.cli.files.options import Note
 
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "cp932", "cp949", "gb18030")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "cp932", "cp949", "gb18030")
 
 csv.field_size_limit(2**31 - 1)
 
 
 def as_utf8(raw: bytes, encoding: str | None, note: Note) -> bytes:
     """The text in UTF-8, with a plain line feed for each line end."""
-    data = _decode(raw, encoding, note).encode().removesuffix(b"\x1a")  # the end-of-file mark of DOS
+    data = raw if raw.isascii() and not encoding else _decode(raw, encoding, note).encode()
+    data = data.removesuffix(b"\x1a")  # the end-of-file mark of DOS
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if b"\0" in data:
@@ -32,7 +33,7 @@ def _decode(raw: bytes, encoding: str | None, note: Note) -> str:
         # UTF-8 with one stray byte passes for cp1252, which would garble every accent in it.
         if not encoding or (encoding == "cp1252" and not raw.decode(errors="ignore").isascii()):
             raise ValueError("the file is not text in one known encoding: correct it, or pass --encoding")
-        if not encoding.startswith(("ascii", "utf-8")):
+        if not encoding.startswith("utf-8"):
             note(f"read the text as {encoding} (--encoding)")
     try:
         return raw.decode(encoding).removeprefix("\ufeff")

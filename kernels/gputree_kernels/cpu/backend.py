@@ -20,7 +20,7 @@ from ..workspace import Shape, Workspace
 from . import growth, team
 from .binned.layout import bytes_for_bins, lay_out
 from .cuts import scratch_words
-from .descent import GROUP, descend, prepare
+from .descent import GROUP, prepare
 from .node_sorting import fields_for_sorting, may_sort
 from .pointers import compiled
 from .sorting import sort_columns
@@ -114,7 +114,7 @@ class CpuWorkspace(Workspace):
                 self.work.bind(leaves=descent.leaves)
             growth.follow(self.address, self.leader)
             return
-        prepare(descent)
+        descend = prepare(descent)
         for rows in stretches(descent.n_rows, max(_DESCENTS_PER_CALL // descent.n_trees, GROUP)):
             self._share(descend, descent, 1, rows, GROUP)
 
@@ -254,7 +254,7 @@ class CpuBackend(Backend):
         return [results[index] for index in range(len(parts))]
 
     def descend(self, descent: Descent) -> None:
-        prepare(descent)
+        descend = prepare(descent)
         # Pieces are small enough to share out evenly, and to let an interrupt through.
         size = max(_STEPS_PER_THREAD // descent.n_trees // GROUP, 1) * GROUP
         self._share(descend, descent, 1, descent.n_rows, size)

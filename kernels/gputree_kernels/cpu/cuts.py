@@ -31,6 +31,7 @@ from ..rules.cuts import (
     Stretch,
     Sums,
     both_sides,
+    classes_may_win,
     keep_if_best,
     least_agreement,
     low_side_at_start,
@@ -46,6 +47,7 @@ from .entries import AHEAD_WORDS, add_entries, add_missing, find_group, read_gro
 from .vectors import AHEAD, WIDTH, floats, largest, last, magnitudes, multiples, running, total, where
 
 _SHORTLIST_WORDS = 2**15  # a list that fills these is worked off early
+_FEW_CHANNELS = 6
 _NO_STRETCHES = 2**40  # a length that no stretch reaches
 
 # Columns of a shortlisted group. Its sums are a mass, then the amount of each channel.
@@ -79,6 +81,32 @@ def _masses_before(segment: Segment, masses: Any, before: int) -> tuple[Any, int
         return multiples(segment.unit) + before, before + WIDTH * segment.unit
     through = running(masses) + before
     return through - masses, last(through)
+
+
+@inline_host
+def _stretch_length(segment: Segment) -> int:
+    """A box around a stretch is tight enough only if that is a small part of the segment."""
+    return AHEAD if segment.size > 16 * AHEAD else AHEAD // 4 if segment.size > 2 * AHEAD else _NO_STRETCHES
+
+
+@inline_host
+def _sum_classes(segment: Segment, found: Array, length: int, sums: Array, through: Array) -> None:
+    """Add a stretch to a mass and the amounts that follow it."""
+    for column in range(1 + segment.channels):
+        through[column] = sums[column]
+    mass = 0
+    if segment.channels > _FEW_CHANNELS:
+        for index in range(length):
+            through[1 + found[index]] += found[AHEAD + index]
+    else:  # which compiles to vector instructions
+        for channel in range(segment.channels):
+            amount = 0
+            for index in range(length):
+                amount += found[AHEAD + index] * (found[index] == channel)
+            through[1 + channel] += amount
+    for column in range(1, 1 + segment.channels):
+        mass += through[column] - sums[column]
+    through[0] += mass
 
 
 @inline_host
@@ -121,8 +149,7 @@ def _shortlist_single(
     """Go on from `start` and its `sums` until the end or a full list. Return how far, and the list's size."""
     all_sums, low, amount, size = (totals[0], totals[1]), sums[0], sums[1], 0
     first, ahead = start, stack_words(AHEAD_WORDS)
-    # A box around a stretch is tight enough only if that is a small part of the segment.
-    length = AHEAD if segment.size > 16 * AHEAD else AHEAD // 4 if segment.size > 2 * AHEAD else _NO_STRETCHES
+    length = _stretch_length(segment)
     while start < stop and size < _SHORTLIST_WORDS:
         found = find_group(segment, first, start, stop, ahead)
         if (start - first) & (length - 1) == 0 and stop - start >= length:
@@ -152,11 +179,18 @@ def _shortlist_classes(
     """`_shortlist_single` for several channels."""
     family, size = segment.family, 0
     first, ahead = start, stack_words(AHEAD_WORDS)
+    length = _stretch_length(segment)
     while start < stop and size < _SHORTLIST_WORDS:
-        cuts, masses, classes = read_group(
-            segment, start, stop, find_group(segment, first, start, stop, ahead)
-        )
-        group = shortlist[size + _SUMS :]
+        found, group = find_group(segment, first, start, stop, ahead), shortlist[size + _SUMS :]
+        if (start - first) & (length - 1) == 0 and stop - start >= length:
+            _sum_classes(segment, found, length, sums, group)
+            by_class = sums[1:], group[1:], totals[1:]
+            if not classes_may_win(segment, sums[0], group[0] - sums[0], totals[0], by_class, bar):
+                for column in range(1 + segment.channels):
+                    sums[column] = group[column]
+                start += length
+                continue
+        cuts, masses, classes = read_group(segment, start, stop, found)
         group[0] = sums[0]
         lows, sums[0] = _masses_before(segment, masses, sums[0])
         low, high = floats(lows), floats(totals[0] - lows)

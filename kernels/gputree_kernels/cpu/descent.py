@@ -1,6 +1,7 @@
 """Sending rows down finished trees on the CPU."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ..rules.descent import Descent, arrive, is_skipped, open_descent, root_for,
 from ..rules.routing import step_down
 from .vectors import WIDTH, append, load, load_first
 
-# Rows go down a tree this many at a time, a level per turn, so that their loads overlap.
+# Rows go down a tree this many at a time, a depth per turn, so that their loads overlap.
 GROUP = 256
 
 # A hop is an inner node's numeric split in three words: the cut, where the variable starts in x, and
@@ -27,23 +28,27 @@ def _marked(nodes: Array, node: int) -> int:
     return node if nodes[node].left >= 0 else ~node
 
 
-def prepare(descent: Descent) -> None:
-    """List the hops, unless the rows are too few to repay it."""
+def prepare(descent: Descent) -> Callable[[int, int, int, int], None]:
+    """List the hops, unless the rows are too few to repay it. Return the pass over rows that descends."""
     n_nodes = len(descent.slim_nodes if descent.slim else descent.nodes)
-    descent.bind(has_hops=n_nodes <= _NODES_PER_DESCENT * descent.n_rows * descent.n_trees)
-    if descent.has_hops:
-        if np.size(descent.hops) < HOP_WORDS * n_nodes:
-            descent.bind(hops=np.empty(2 * HOP_WORDS * n_nodes, np.int64))
-        _list_hops(descent.address, n_nodes)
+    if n_nodes > _NODES_PER_DESCENT * descent.n_rows * descent.n_trees:
+        return _walk_rows
+    if np.size(descent.hops) < HOP_WORDS * n_nodes:
+        descent.bind(hops=np.empty(2 * HOP_WORDS * n_nodes, np.int64))
+    (_list_slim_hops if descent.slim else _list_hops)(descent.address, n_nodes)
+    return _hop_slim_rows if descent.slim else _hop_rows
 
 
 @entry
 def _list_hops(address: int, n_nodes: int) -> None:
     descent = open_descent(address)
-    if descent.slim:
-        _list_hops_of(descent, descent.slim_nodes, descent.slim_splits, n_nodes)
-    else:
-        _list_hops_of(descent, descent.nodes, descent.splits, n_nodes)
+    _list_hops_of(descent, descent.nodes, descent.splits, n_nodes)
+
+
+@entry
+def _list_slim_hops(address: int, n_nodes: int) -> None:
+    descent = open_descent(address)
+    _list_hops_of(descent, descent.slim_nodes, descent.slim_splits, n_nodes)
 
 
 @inline_host
@@ -58,16 +63,20 @@ def _list_hops_of(descent: Descent, nodes: Array, splits: Array, n_nodes: int) -
             hop[1], hop[2] = split.variable * descent.variable_stride, low << 32 | high & (2**32 - 1)
 
 
-def descend(address: int, _line: int, start: int, stop: int) -> None:
-    """A pass over rows."""
+def _walk_rows(address: int, _line: int, start: int, stop: int) -> None:
     descent = open_descent(address)
-    if not descent.has_hops:
-        for index in range(start, stop):
-            walk(descent, index, 0, descent.n_trees)
-    elif descent.slim:
-        _hop(descent, descent.slim_nodes, descent.slim_splits, start, stop)
-    else:
-        _hop(descent, descent.nodes, descent.splits, start, stop)
+    for index in range(start, stop):
+        walk(descent, index, 0, descent.n_trees)
+
+
+def _hop_rows(address: int, _line: int, start: int, stop: int) -> None:
+    descent = open_descent(address)
+    _hop(descent, descent.nodes, descent.splits, start, stop)
+
+
+def _hop_slim_rows(address: int, _line: int, start: int, stop: int) -> None:
+    descent = open_descent(address)
+    _hop(descent, descent.slim_nodes, descent.slim_splits, start, stop)
 
 
 @host
@@ -93,7 +102,7 @@ def _hop(descent: Descent, nodes: Array, splits: Array, start: int, stop: int) -
                     hop = hops[HOP_WORDS * node :]
                     value, cut = x[starts[member] + hop[1]], from_bits(hop[0])
                     place = hop[2] << 32 * (value >= cut) >> 32
-                    if math.isnan(value) or math.isnan(cut):  # a gap or a factor takes the whole rule
+                    if math.isnan(value) or math.isnan(cut):  # missing, or a factor: the whole rule
                         child = step_down(
                             nodes, splits, descent.sides, node, x, starts[member], descent.variable_stride
                         )

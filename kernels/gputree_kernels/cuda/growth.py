@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from .backend import CudaBackend
 
 _SCRATCH_WORDS = 2**21
-_LEAST_STAGE = 2**12  # bytes
+_LEAST_STAGE = 2**15  # bytes
 _MOST_BOUNDED_DEPTH = 12
 _BYTES_PER_WAIT = 2**20  # a download of about this size costs as much again as waiting for the device
 

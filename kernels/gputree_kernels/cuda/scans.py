@@ -4,8 +4,6 @@
 A *cut* is twice its place, plus 1 if the low side goes left.
 """
 
-import math
-
 from ..blocks import Array
 from ..records import (
     AGREEMENT,
@@ -25,7 +23,7 @@ from ..rules.cuts import (
     Sums,
     bar_for,
     both_sides,
-    corner_bound,
+    classes_may_win,
     is_allowed,
     least_agreement,
     low_side_at_start,
@@ -145,19 +143,12 @@ def fill_buckets(
 def _may_hold_best(
     segment: Segment, low: Sums, whole: Sums, before: Array, row: Array, totals: Array, bar: float
 ) -> bool:
-    """`may_win` for any number of channels. No cut gains more than each class does at its best corner."""
     mass = row[MASSES] - before[MASSES]
     if segment.channels == 1:
         fall = row[AMOUNTS] - before[AMOUNTS] - row[RISE]
         return may_win(segment, Stretch(low.mass, low.amount, mass, row[RISE], fall), whole, bar)
-    bound = 0.0
-    for column in range(AMOUNTS, AMOUNTS + segment.channels):
-        stretch, greatest = Stretch(low.mass, before[column], mass, row[column] - before[column], 0), 0.0
-        for corner in range(4 if totals[column] else 0):
-            dividend, divisor = corner_bound(segment, stretch, Sums(0, whole.mass, totals[column]), corner)
-            greatest = max(greatest, dividend / divisor) if divisor > 0 else math.inf
-        bound += greatest
-    return not bound < bar * MARGIN
+    amounts = before[AMOUNTS:], row[AMOUNTS:], totals[AMOUNTS:]
+    return classes_may_win(segment, low.mass, mass, whole.mass, amounts, bar)
 
 
 @device

@@ -1,8 +1,9 @@
 """What every search of a segment shares: which cuts are allowed, the sums on each side, and what to skip."""
 
+import math
 from typing import Any, NamedTuple
 
-from ..blocks import Record
+from ..blocks import Array, Record
 from ..compiling import inline_rule
 from ..records import AGREEMENT, AMOUNT, LEADER, MASS, N_SEARCHED
 from ..work import Work
@@ -145,3 +146,28 @@ def may_win(segment: Segment, stretch: Stretch, whole: Sums, bar: float) -> bool
         dividend, divisor = corner_bound(segment, stretch, whole, corner)
         reaches |= not dividend < bar * MARGIN * divisor
     return reaches
+
+
+@inline_rule
+def classes_may_win(
+    segment: Segment,
+    mass_before: int,
+    mass: int,
+    whole_mass: int,
+    amounts: tuple[Array, Array, Array],
+    bar: float,
+) -> bool:
+    """`may_win` for several channels, given their amounts before the stretch, through it, and in all.
+
+    No cut gains more than each class does at its best corner.
+    """
+    before, through, totals = amounts
+    bound = 0.0
+    for channel in range(segment.channels):
+        stretch = Stretch(mass_before, before[channel], mass, through[channel] - before[channel], 0)
+        greatest = 0.0
+        for corner in range(4 if totals[channel] else 0):
+            dividend, divisor = corner_bound(segment, stretch, Sums(0, whole_mass, totals[channel]), corner)
+            greatest = max(greatest, dividend / divisor) if divisor > 0 else math.inf
+        bound += greatest
+    return not bound < bar * MARGIN
