@@ -3,12 +3,14 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import gputree
+from gputree.cli import run
 from gputree.ensemble.learners.gradient import boosters
 from gputree.methods.rates import deviance
-from tables import METHODS, random_folds, random_table, random_weights
+from tables import DATA, METHODS, random_folds, random_table, random_weights
 from test_gradient_boosting import assert_same
 
 # With no default that depends on the number of rows.
@@ -183,3 +185,19 @@ def test_a_grid_is_the_same_in_little_memory_from_a_checkpoint_and_on_a_cluster(
         Client(cluster) as client,
     ):
         assert expected.equals(scores(client=client))
+
+
+def test_the_command_fits_the_model_of_the_function_and_reads_its_offset(tmp_path, capsys):
+    path, saved, formula = (
+        str(DATA / "airquality.csv"),
+        str(tmp_path / "model"),
+        "Temp ~ Wind + Ozone + offset(Day)",
+    )
+    table = pd.read_csv(path)
+    for flags, options in (["--xval", "2"], {"xval": 2}), (["--validation", path], {"validation": table}):
+        assert run(["gbm", path, formula, "--mfinal", "9", "--mtry", "1.0", "-o", saved, *flags]) == 0
+        model = gputree.gradient_boosting(formula, table, mfinal=9, mtry=1.0, **options)
+        assert_same(model, gputree.load(saved))
+    assert "Cross-validated mse" in capsys.readouterr().out
+    assert run(["predict", saved, path]) == 0
+    np.testing.assert_allclose(np.array(capsys.readouterr().out.split()[1:], float), model.predict(table))

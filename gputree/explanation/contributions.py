@@ -40,6 +40,8 @@ def table(fitted: Fitted, data: Any, mfinal: Any, threads: Any) -> pd.DataFrame:
         )
     x, index = read_rows(fitted, data)
     values = compute(state, x, mfinal, threads)
+    if (offset := state.added_offset(data)) is not None:
+        values[:, -1] += offset
     return pd.DataFrame(values.reshape(len(columns), len(index)).T, index, columns, copy=False)
 
 

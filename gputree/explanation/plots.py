@@ -26,6 +26,8 @@ def waterfall(fitted: Fitted, row: Any, ax: Any, label: Any, top: int | None) ->
     if x.shape[1] != 1:
         raise ValueError(f"plot_waterfall takes one row, not {x.shape[1]:,}; plot_contributions takes many")
     values = compute(state, x)[:, :, 0]
+    if (offset := state.added_offset(row)) is not None:
+        values[:, -1] += offset
     chosen = _chosen_class(state, label)
     chosen = int(values.sum(axis=1).argmax()) if chosen is None else chosen
     *own, base = of_class(state, values, chosen)

@@ -24,6 +24,9 @@ class _LoneTree(EnsembleState):
             raise ValueError("mfinal applies to an ensemble, but this is one tree; a response goes in y=")
         return 1
 
+    def added_offset(self, data: Any) -> None:
+        return None
+
 
 def as_ensemble(state: Fitted) -> EnsembleState:
     """A tree as an ensemble of one, without training rows. Its vote is the class that the tree predicts."""

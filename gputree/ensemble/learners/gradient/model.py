@@ -61,15 +61,6 @@ class GradientEnsemble(Ensemble):
         plain = super().evaluate(data, mfinal, y=y)
         return replace(plain, predicted=self._with_offset(plain.predicted, scoring.as_pair(data, y)[0]))
 
-    def contributions(
-        self, data: Any = None, mfinal: int | None = None, *, threads: int | None = None
-    ) -> pd.DataFrame:
-        """Exact TreeSHAP values, of which a row sums to its link. "(base)" includes the row's offset."""
-        table = super().contributions(data, mfinal, threads=threads)
-        if (offset := self._state.added_offset(data)) is not None:
-            table.iloc[:, -1] += offset
-        return table
-
     def _with_offset(self, values: pd.Series, data: Any, is_link: bool = False) -> pd.Series:
         if (offset := self._state.added_offset(data)) is None:
             return values
