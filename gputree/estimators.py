@@ -27,6 +27,8 @@ __all__ = [
     "BoostingClassifier",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
     "TreeClassifier",
     "TreeRegressor",
 ]
@@ -39,7 +41,7 @@ class _Estimator(BaseEstimator):
     minsplit: int | None = None
     minbucket: int | None = None
     maxdepth: int | None = 30
-    maxsurrogate: int = 5
+    maxsurrogate: int | None = 5
     usesurrogate: int = 2
     surrogatestyle: int = 0
     factor_surrogates: str = "paper"
@@ -283,6 +285,32 @@ class BaggingRegressor(_Regressor, _ManyTrees):
     """Bagged regression trees, with the options of `gputree.bagging`. The `Ensemble` is `model_`."""
 
     _grow = staticmethod(gputree.bagging)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Forest(_ManyTrees):
+    mfinal: int | None = 500
+    mtry: int | float | None = None
+    max_node_levels: int | None = None
+    maxsurrogate: int | None = None
+    max_exact_levels: int | None = None
+    cp: float | None = None
+
+    _grow = staticmethod(gputree.random_forest)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class RandomForestClassifier(_Forest, _AnyClassifier):
+    """A forest of classification trees, with the options of `gputree.random_forest`, as `model_`."""
+
+    split: str = "gini"
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class RandomForestRegressor(_Forest, _AnyRegressor):
+    """Like `RandomForestClassifier`, for numbers or, with method "poisson", counts."""
+
+    shrink: float | None = None
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

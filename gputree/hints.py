@@ -44,6 +44,7 @@ _ENSEMBLES = "gradient_boosting, random_forest, boosting and bagging"
 _HOMES = {
     "mfinal": _ENSEMBLES,
     "mtry": "random_forest and gradient_boosting",
+    "max_node_levels": "random_forest",
     "subsample": "gradient_boosting",
     "learning_rate": "gradient_boosting and boosting",
     "l2": "gradient_boosting",
@@ -62,6 +63,8 @@ _CLASS_WEIGHTS = (
 _ADVICE = {
     "control parms params": "pass its entries as keywords, such as cp=0.01",
     "max_leaf_nodes num_leaves max_leaves maxnodes": "limit a tree's size with maxdepth or minbucket",
+    "oob_score oob_error": "a fitted forest or bagging always has oob_error and oob_predictions",
+    "bootstrap replace": "forests and bagging draw rows with replacement; give other draws as 'samples'",
     "max_bin max_bins border_count tree_method": "every split is exact, so there are no bins",
     "categorical_feature categorical_features cat_features enable_categorical": (
         "columns of text or categories are factors as they are; for numbers write factor(name) in the formula"

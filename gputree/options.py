@@ -69,3 +69,5 @@ class _GradientOptions(TypedDict, total=False):
 
 class GridOptions(TreeOptions, _AdaBoostOptions, _GradientOptions):
     """Those of a tree, and of every learner."""
+
+    max_node_levels: int | None

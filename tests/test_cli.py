@@ -94,6 +94,7 @@ def test_a_saved_tree_is_shown_drawn_and_applied(cli):
     ("command", "flags", "grow"),
     [
         ("bag", [], lambda: gputree.bagging(FORMULA, TABLE, mfinal=6)),
+        ("forest", ["--mtry", "0.5"], lambda: gputree.random_forest(FORMULA, TABLE, mfinal=6, mtry=0.5)),
         (
             "boost",
             ["--no-boos", "--coeflearn", "zhu", "--validation", KYPHOSIS],

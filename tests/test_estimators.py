@@ -25,6 +25,8 @@ from gputree.estimators import (
     BoostingClassifier,
     GradientBoostingClassifier,
     GradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
     TreeClassifier,
     TreeRegressor,
 )
@@ -38,6 +40,8 @@ PAIRS = [
     (BoostingClassifier(mfinal=7), lambda y, **more: gputree.boosting(X, y, mfinal=7, **more)),
     (BaggingClassifier(mfinal=7), lambda y, **more: gputree.bagging(X, y, mfinal=7, **more)),
     (BaggingRegressor(mfinal=7), lambda y, **more: gputree.bagging(X, y, mfinal=7, **more)),
+    (RandomForestClassifier(mfinal=7), lambda y, **more: gputree.random_forest(X, y, mfinal=7, **more)),
+    (RandomForestRegressor(mfinal=7), lambda y, **more: gputree.random_forest(X, y, mfinal=7, **more)),
     (
         GradientBoostingClassifier(mfinal=4, learning_rate=1),
         lambda y, **more: gputree.gradient_boosting(X, y, mfinal=4, learning_rate=1, **more),

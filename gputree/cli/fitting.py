@@ -1,4 +1,4 @@
-"""The commands that learn from a data file: fit, gbm, boost, bag, extend and grid."""
+"""The commands that learn from a data file: fit, gbm, forest, boost, bag, extend and grid."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +13,9 @@ from gputree.cli.options import (
     BOOSTING,
     ENSEMBLE,
     FOLDS,
+    FOREST,
     GRADIENT,
+    LEVELS,
     READING,
     RESOURCES,
     ROUNDS,
@@ -118,6 +120,15 @@ def gbm(data: Data, formula: Formula, output: ModelOutput = None, **options: Any
     _grow(gputree.gradient_boosting, data, formula, output, options)
 
 
+@command(TREE, FOREST, LEVELS, RESOURCES, READING)
+def forest(data: Data, formula: Formula, output: ModelOutput = None, **options: Any) -> None:
+    """Grow a random forest.
+
+    With -o, Ctrl-C or SIGTERM saves the finished trees beside MODEL, under a new name. See also extend.
+    """
+    _grow(gputree.random_forest, data, formula, output, options)
+
+
 @command(ENSEMBLE, BOOSTING, STOPPING, TREE, RESOURCES, READING)
 def boost(data: Data, formula: Formula, output: ModelOutput = None, **options: Any) -> None:
     """Boost classification trees by AdaBoost.M1 or SAMME.
@@ -161,7 +172,7 @@ def extend(
     _grow(grow, data, schema.formula, output, options | columns, schema)
 
 
-@command(FOLDS, SEARCH, TREE, ENSEMBLE, BOOSTING, GRADIENT, RESOURCES, READING)
+@command(FOLDS, SEARCH, TREE, ENSEMBLE, BOOSTING, GRADIENT, LEVELS, RESOURCES, READING)
 def grid(
     data: Data,
     formula: Formula,
@@ -171,7 +182,7 @@ def grid(
     ],
     output: TableOutput = None,
     model: Annotated[
-        str, Option(metavar="NAME", help="rpart, gradient_boosting, boosting or bagging.")
+        str, Option(metavar="NAME", help="rpart, gradient_boosting, random_forest, boosting or bagging.")
     ] = "rpart",
     rule: Annotated[str, Option(metavar="1se|min", help="How the best cell is chosen.")] = "1se",
     refit: Annotated[

@@ -105,6 +105,21 @@ ROUNDS = group(
     patience=(int, "N", "Stop once so many rounds in a row have not improved the held-out score."),
     metric=(str, "NAME", "That score, such as auc or mae. By default the loss."),
 ) | {name: TREE[name] for name in ("method", "weights", "subset", "cost", "prior", "loss", "seed")}
+LEVELS = group(
+    "Forests",
+    max_node_levels=(int, "N", "A factor of more levels is ordered once, by the response. Default 32."),
+)
+# Options that other commands have too, with their defaults in a forest.
+FOREST = group(
+    "Forests",
+    mfinal=(int, "N", "The number of trees. Default 500."),
+    mtry=(str, "N|SHARE", "The predictors that each node draws: a number, or a share such as 0.5 or 1.0."),
+    minsplit=(int, "N", "The fewest rows in a node that is split. Default 5, 8 for numbers, 15 for rates."),
+    minbucket=(int, "N", "The fewest rows in a leaf. Default 1, and 5 for rates."),
+    cp=(float, "X", "Prune each tree at this cp. By default none is pruned."),
+    maxsurrogate=(int, "N", "Surrogates for every split. By default 2, for predictors with missing values."),
+    max_exact_levels=(int, "N", "The most levels that are searched exhaustively. Default 8."),
+)
 RESOURCES = group(
     "Resources",
     device=(str, "NAME", "auto (default), cpu, cuda or such as cuda:1; for grid also cuda:0,cuda:1."),

@@ -21,6 +21,8 @@ def emit(*parts: object) -> None:
 
 def describe(model: Any) -> str:
     """A tree with its cp table, or an ensemble with its errors and importance."""
+    if hasattr(model, "listing"):  # a slim tree, which has no cp table
+        return model.listing()
     if not hasattr(model, "trees"):
         return f"{model}\n{model.printcp()}"
     lines = [str(model)]
