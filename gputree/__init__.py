@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from gputree.ensemble.fitting import autoprune
     from gputree.ensemble.learners.adaboost import boosting, boosting_cv
     from gputree.ensemble.learners.bagging import bagging, bagging_cv
-    from gputree.ensemble.learners.gradient.learner import gradient_boosting
+    from gputree.ensemble.learners.gradient.fitting import gradient_boosting
     from gputree.ensemble.learners.random_forest import random_forest
     from gputree.ensemble.model import Ensemble, Interrupted
     from gputree.loading import load
@@ -51,7 +51,7 @@ _EXPORTS = {
     "gputree.ensemble.fitting": ("autoprune",),
     "gputree.ensemble.learners.adaboost": ("boosting", "boosting_cv"),
     "gputree.ensemble.learners.bagging": ("bagging", "bagging_cv"),
-    "gputree.ensemble.learners.gradient.learner": ("gradient_boosting",),
+    "gputree.ensemble.learners.gradient.fitting": ("gradient_boosting",),
     "gputree.ensemble.learners.random_forest": ("random_forest",),
     "gputree.ensemble.model": ("Ensemble", "Interrupted"),
     "gputree.loading": ("load",),

@@ -67,6 +67,10 @@ class _GradientOptions(TypedDict, total=False):
     mindepth: int
 
 
+class GradientOptions(FitOptions, _GradientOptions):
+    """Those of `gradient_boosting`."""
+
+
 class GridOptions(TreeOptions, _AdaBoostOptions, _GradientOptions):
     """Those of a tree, and of every learner."""
 

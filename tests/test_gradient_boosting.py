@@ -235,6 +235,7 @@ def test_files_and_pickles_keep_the_model_and_can_be_extended(method, options, t
         ({"mtry": 2.5}, "mtry must be a whole number of predictors, or a share"),
         ({"mtry": 7}, "only 6 predictors"),
         ({"cp": 0.1}, "cp does not apply to gradient_boosting: use min_gain"),
+        ({"mindepth": 4, "maxdepth": 3}, "mindepth is 4, but maxdepth is 3"),
         ({"xval": 0}, "give mfinal or validation"),
         ({"xval": 1}, "xval must be at least 2"),
         ({"xval": 3, "validation": "table"}, "give only one"),

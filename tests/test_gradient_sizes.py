@@ -1,6 +1,8 @@
 """How gradient boosting chooses its size: by folds, by a validation table, and in grids."""
 
 import itertools
+import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ import pytest
 import gputree
 from gputree.cli import run
 from gputree.ensemble.learners.gradient import boosters
+from gputree.ensemble.learners.gradient.learner import GradientBoosting
 from gputree.methods.rates import deviance
 from tables import DATA, METHODS, random_folds, random_table, random_weights
 from test_gradient_boosting import assert_same
@@ -119,6 +122,27 @@ def test_ctrl_c_keeps_the_rounds_so_far(options, monkeypatch):
     assert_same(expected, stop.value.ensemble)
 
 
+def test_reaching_the_most_rounds_is_reported(monkeypatch):
+    read = GradientBoosting.read
+    monkeypatch.setattr(GradientBoosting, "read", lambda *given: replace(read(*given), mfinal=120))
+    with pytest.warns(gputree.GputreeWarning, match="still improving after 120 rounds"):
+        gputree.gradient_boosting(*random_table(6, 100, "anova"), learning_rate=0.001)
+
+
+def test_folds_keep_nothing_from_round_to_round():
+    formula, table = random_table(6, 5000, "anova")
+
+    def peak(mfinal):
+        tracemalloc.start()
+        gputree.gradient_boosting(formula, table, mfinal=mfinal, xval=5, maxdepth=1, threads=1)
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    peak(1)  # imports
+    assert peak(240) - peak(40) < 200 * 1000  # a byte a row and round would be five times that
+
+
 def test_the_progress_bar_shows_the_loss(capsys, monkeypatch):
     import tqdm
 
@@ -174,7 +198,7 @@ def test_a_grid_is_the_same_in_little_memory_from_a_checkpoint_and_on_a_cluster(
         return gputree.grid_search(formula, table, grid, model="gradient_boosting", xval=3, **options).scores
 
     expected = scores()
-    assert expected.equals(scores(memory=8e5)) and len(teams) > 2
+    assert expected.equals(scores(memory=3e6)) and len(teams) > 2
     assert expected.equals(scores(checkpoint=tmp_path))
     teams.clear()
     assert expected.equals(scores(checkpoint=tmp_path)) and not teams

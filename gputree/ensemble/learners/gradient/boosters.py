@@ -132,8 +132,9 @@ def room_for(engine: Engine, boosters: Sequence[Booster]) -> tuple[int, int]:
         typical = (own.plans(n_variables)[0] for own in kinds)
         return min(most_at_once(engine, plan, len(boosters) * width, bytes_per_row) for plan in typical)
 
+    n_in_turns = most_trees(width * _BYTES_PER_ROW)  # first, so that a refusal names the true need
     n_trees = most_trees(_BYTES_PER_ROW)
-    return (n_trees // width, n_trees) if n_trees >= width else (1, most_trees(width * _BYTES_PER_ROW))
+    return (n_trees // width, n_trees) if n_trees >= width else (1, n_in_turns)
 
 
 class Team:

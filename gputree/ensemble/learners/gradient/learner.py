@@ -1,11 +1,11 @@
-"""The settings of gradient boosting, and its public function."""
+"""The settings of gradient boosting, and how its runs are fitted and saved."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self, Unpack
+from numbers import Integral
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -19,23 +19,20 @@ from gputree.engine.forest import Rows
 from gputree.engine.growing import Engine
 from gputree.engine.progress import Progress
 from gputree.ensemble.additive import Additive
-from gputree.ensemble.fitting import read_call
 from gputree.ensemble.learner import Learner, Run
 from gputree.ensemble.learners.gradient import defaults
 from gputree.ensemble.learners.gradient.losses import LINKS, LOG_LOSS, loss_of, width_of
 from gputree.ensemble.learners.gradient.model import GradientEnsemble
 from gputree.ensemble.learners.gradient.sizing import FoldCurve, Tuning, grow_runs
-from gputree.ensemble.model import grow_ensemble
 from gputree.limits import MAX_MAGNITUDE
 from gputree.methods import Criterion
-from gputree.metrics import read_metric
-from gputree.options import FitOptions
 from gputree.tree.integrity import require
 from gputree_kernels.inputs import Trees
 from gputree_kernels.records import MAX_DEPTH
 from gputree_kernels.rules.descent import VALUE
 
 _FREE_LEVELS = 4  # chance gives so few no more gain than it gives a number
+_BY_RATE = 0  # a patience that is to follow from the learning rate, once that is settled
 # Options of one tree that mean nothing here, and what serves in their place.
 _INSTEAD = {
     "cp": "use min_gain",
@@ -45,87 +42,6 @@ _INSTEAD = {
     "maxcompete": "its trees keep no competitors",
     "max_exact_levels": "it orders the levels of a factor",
 }
-
-
-def gradient_boosting(
-    formula: Any,
-    data: Any,
-    *,
-    mfinal: int | None = None,
-    learning_rate: float | None = None,
-    mindepth: int | None = None,
-    l2: float | None = None,
-    min_hessian: float | None = None,
-    min_gain: float | None = None,
-    subsample: float | None = None,
-    mtry: int | float | None = None,
-    smoothing: float | None = None,
-    level_cost: float | None = None,
-    xval: Any = None,
-    validation: Any = None,
-    patience: int | None = None,
-    metric: Any = None,
-    maximize: bool | None = None,
-    **options: Unpack[FitOptions],
-) -> GradientEnsemble:
-    """Boost trees on a loss: `gradient_boosting("y ~ .", table)` or `gradient_boosting(X, y)`.
-
-    mfinal: the number of rounds. By default cross-validation chooses it.
-    learning_rate: multiplies each tree's values.
-    mindepth: trees take turns at four depths from this to `maxdepth`. Given alone, `maxdepth` holds for all.
-    l2: the penalty on a leaf's value, which is -G / (H + l2).
-    min_hessian, min_gain: the least H on each side of a split, and the gain that it must exceed.
-    subsample: the share of the rows that each round draws.
-    mtry: how many predictors each node draws; or as a float, what share of them.
-    smoothing: the H with which each level of a factor is drawn toward its node, when levels are ordered.
-    level_cost: a factor's gains are divided by 1 + level_cost x (its levels - 4), as chance inflates them.
-    xval: the folds that choose the size: a number, a label per row, or a splitter.
-    validation: a table, `(X, y)` or `(X, y, weights)` that chooses it in their place.
-    patience: stop once so many rounds in a row have not improved the held-out score.
-    metric, maximize: that score, as in `grid_search`. By default it is the loss.
-
-    The other options are those of `rpart`. Defaults follow the table's size: see docs/gradient-boosting.md.
-    Ctrl-C raises `Interrupted`, which holds the rounds so far.
-    """
-    given = dict(options, mfinal=mfinal, learning_rate=learning_rate, l2=l2, min_hessian=min_hessian)
-    given |= {
-        "min_gain": min_gain,
-        "subsample": subsample,
-        "mtry": mtry,
-        "smoothing": smoothing,
-        "level_cost": level_cost,
-        "mindepth": mindepth,
-        "xval": xval,
-    }
-    training, learner = read_call(GradientBoosting, formula, data, given)
-    design = training.design
-    columns = {name: own for name in ("weights", "subset", "xval") if isinstance(own := given.get(name), str)}
-    no_folds = isinstance(xval, Real | np.bool_) and xval == 0
-    if patience is None and mfinal is None:
-        patience = defaults.patience(learner.settled(design).learning_rate)
-    if validation is not None:
-        if not (xval is None or no_folds):
-            raise ValueError("xval and validation each choose the number of rounds: give only one")
-        stopping = {"validation": validation, "patience": patience, "metric": metric, "maximize": maximize}
-        learner = learner.resized(learner.mfinal)
-        return grow_ensemble(learner, training, columns, **stopping)
-    if no_folds and mfinal is None:
-        raise ValueError("with xval=0 nothing chooses the number of rounds: give mfinal or validation")
-    if no_folds or (xval is None and mfinal is not None):
-        for name, value in {"patience": patience, "metric": metric, "maximize": maximize}.items():
-            if value is not None:
-                raise ValueError(f"with mfinal, {name} needs xval or a validation table")
-        return grow_ensemble(learner, training, columns)
-    measure = None
-    if metric is not None or maximize is not None:
-        measure = read_metric(metric, design, learner.run(design).criterion, maximize=maximize)
-    tuning = Tuning(
-        defaults.N_FOLDS if xval is None else xval,
-        math.inf if patience is None else checks.whole("patience", patience, 1),
-        measure,
-        trims=mfinal is None,
-    )
-    return grow_ensemble(replace(learner, tuning=tuning), training, columns)
 
 
 def _read_mtry(mtry: Any) -> int | float:
@@ -142,7 +58,7 @@ class GradientBoosting(Learner):
 
     mfinal: int = defaults.MOST_ROUNDS
     learning_rate: float = 0.0
-    mindepth: int = MAX_DEPTH
+    mindepth: int = 1
     l2: float = 0.0
     min_hessian: float = 0.0
     min_gain: float = 0.0
@@ -180,37 +96,33 @@ class GradientBoosting(Learner):
         given = {name: value for name, value in options.items() if value is not None}
         for name in sorted(given.keys() & _INSTEAD):
             raise ValueError(f"{name} does not apply to gradient_boosting: {_INSTEAD[name]}")
+        if "maxdepth" in given:
+            given.setdefault("mindepth", checks.whole("maxdepth", given["maxdepth"], 1, MAX_DEPTH))
         learner = super().read(given, schema, method)
         if learner.mtry > len(schema.variables):
             raise ValueError(f"mtry is {learner.mtry}, but there are only {len(schema.variables)} predictors")
         if "minsplit" not in given:
             control = replace(learner.control, minsplit=2 * learner.control.minbucket)
             learner = replace(learner, control=control)
-        if "maxdepth" in given and given.setdefault("mindepth", learner.control.maxdepth) > given["maxdepth"]:
+        if learner.mindepth > learner.control.maxdepth:
             raise ValueError(f"mindepth is {learner.mindepth}, but maxdepth is {learner.control.maxdepth}")
-        if "maxdepth" in given:
-            learner = replace(learner, mindepth=int(given["mindepth"]))
         unsettled = defaults.NAMES - given.keys() - ({"minbucket"} if "minsplit" in given else set())
-        tuning = None if "mfinal" in given else Tuning(defaults.N_FOLDS, 0)
+        tuning = None if "mfinal" in given else Tuning(defaults.N_FOLDS, _BY_RATE)
         return replace(learner, unsettled=unsettled, tuning=tuning)
 
     def settled(self, design: Design, members: np.ndarray | None = None) -> Self:
         """With the defaults for the rows in a mask, or for all."""
-        if not self.unsettled and not (self.tuning and not self.tuning.patience):
-            return self
         weights = np.ones(design.n_rows) if design.weights is None else design.weights
         weights = weights[weights > 0 if members is None else (weights > 0) & members]
         chosen = defaults.for_table(len(weights), float(weights.mean()))
         chosen = {name: value for name, value in chosen.items() if name in self.unsettled}
-        controls: dict[str, Any] = {
-            name: chosen.pop(name) for name in ("maxdepth", "minbucket") if name in chosen
-        }
-        if "maxdepth" in controls and "mindepth" not in chosen:
-            controls["maxdepth"] = max(controls["maxdepth"], self.mindepth)
-        if "minbucket" in controls:
-            controls["minsplit"] = 2 * controls["minbucket"]
-        learner = replace(self, control=replace(self.control, **controls), unsettled=frozenset(), **chosen)
-        if self.tuning and not self.tuning.patience:
+        control = self.control
+        if maxdepth := chosen.pop("maxdepth", None):
+            control = replace(control, maxdepth=max(maxdepth, self.mindepth))
+        if minbucket := chosen.pop("minbucket", None):
+            control = replace(control, minbucket=minbucket, minsplit=2 * minbucket)
+        learner = replace(self, control=control, unsettled=frozenset(), **chosen)
+        if self.tuning and self.tuning.patience == _BY_RATE:
             tuning = self.tuning._replace(patience=defaults.patience(learner.learning_rate))
             learner = replace(learner, tuning=tuning)
         return learner
