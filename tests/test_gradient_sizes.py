@@ -211,6 +211,14 @@ def test_a_grid_is_the_same_in_little_memory_from_a_checkpoint_and_on_a_cluster(
         assert expected.equals(scores(client=client))
 
 
+def test_a_checkpoint_tells_one_predictor_from_all(tmp_path):
+    formula, table = random_table(8, 60, "anova")
+    options = {"model": "gradient_boosting", "xval": 2, "checkpoint": tmp_path}
+    gputree.grid_search(formula, table, {"mfinal": [2]}, mtry=1, **options)
+    with pytest.raises(ValueError, match="options"):
+        gputree.grid_search(formula, table, {"mfinal": [2]}, mtry=1.0, **options)
+
+
 def test_the_command_fits_the_model_of_the_function_and_reads_its_offset(tmp_path, capsys):
     path, saved, formula = (
         str(DATA / "airquality.csv"),

@@ -147,6 +147,8 @@ def _fingerprints(family: Family, metric: Metric) -> dict[str, str]:
         "fixed": cells.fixed,
         "grid": cells.values,
     }
+    if "mtry" in cells.fixed or "mtry" in cells.values:  # where 1 and 1.0 differ, though they digest alike
+        options["mtry"] = cells.read("mtry", lambda value: isinstance(value, float | np.floating))
     return {
         "data": _digest(data, [*design.x, *response.values.T, *(own for own in extras if own is not None)]),
         "folds": _digest(list(own_marks) or None, [*family.folds.numbers, *own_marks.values()]),

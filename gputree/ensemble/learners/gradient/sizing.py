@@ -131,7 +131,8 @@ class Study:
         if self.folds and self._best:
             scores = self._scores[: self._n_judged]
             means = (scores * self._shares).sum(axis=1)
-            deviations = (scores - means[:, None]) * np.sqrt(self._shares / max(len(self.folds) - 1, 1))
+            n_free = len(self.folds) - 1 or math.nan  # one fold has no standard error
+            deviations = (scores - means[:, None]) * np.sqrt(self._shares / n_free)
             errors = np.hypot.reduce(deviations, axis=1, initial=0)  # their squares could overflow
             run.learner = replace(run.learner, curve=FoldCurve(means, errors, self.metric, self._best))
             size = self._best if self.tuning.trims else self._n_judged
