@@ -139,7 +139,7 @@ def _fingerprints(family: Family, metric: Metric) -> dict[str, str]:
         design.schema.class_labels,
         [own is None for own in extras],
     ]
-    options = {
+    options: dict[str, Any] = {
         "model": family.name,
         "seed": None if family.name == "rpart" else family.seed,  # a tree has no draws but its folds
         "method": [family.criterion.name, type(method).__name__ if family.criterion.name == "user" else None],
