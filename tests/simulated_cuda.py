@@ -36,7 +36,7 @@ def main():
         free_bytes, release = CpuBackend.free_bytes, CpuBackend.release
 
         def upload(self, array):
-            return array.flatten()
+            return array.ravel()  # no copy, as for an array that is on the device already
 
         def as_type(self, raw, dtype):
             return raw.view(dtype)
@@ -45,6 +45,8 @@ def main():
             return contextlib.nullcontext()
 
         def publish(self, block):
+            if hasattr(block, "x"):  # compiled code sees every array as flat
+                block.x = block.x.ravel()
             return block
 
         def launch(self, kernel, *arguments, **options):

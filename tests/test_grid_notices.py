@@ -25,7 +25,7 @@ def test_inexact_splits_warn_once_and_again_on_resuming(options, tmp_path):
     table = pd.DataFrame({"g": [f"L{code}" for code in codes], "y": np.array(list("pqr"))[codes % 3]})
     for _ in range(2):
         (message,) = said("y ~ .", table, CPS, checkpoint=tmp_path, **options)
-        assert "'g'" in message and "max_exact_levels=24" in message
+        assert "'g'" in message and "more than 24 levels" in message and "max_exact_levels" in message
     few = table[codes < 6]
     assert len(said("y ~ .", few, {"max_exact_levels": [5, None]}, **options)) == 1
     assert not said("y ~ .", few, {"max_exact_levels": [6, None]}, **options)

@@ -70,4 +70,4 @@ def test_the_checked_mode_catches_planted_overruns():
     reports = re.findall("overrun in (.*)", result.stderr)
     assert result.stdout == "caught\n"
     assert reports[0] == "access: items 40:41 of 40"
-    assert reports[-1].startswith("partition: ")
+    assert reports[-1].startswith(("partition: ", "append: "))  # whichever the processor reaches first

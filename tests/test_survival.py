@@ -151,7 +151,8 @@ def test_a_forest_rests_on_its_out_of_bag_rates(name, tmp_path, device):
 def test_gradient_boosting_of_a_given_size_rests_on_its_own_rates(name, tmp_path, device):
     case = CASES[name]
     model = gputree.gradient_boosting(case.formula, case.table, weights="w", mfinal=10, device=device)
-    rates = model.predict(case.table)
+    offset = case.table["shift"] if name == "offset" else 0
+    rates = model.predict(case.table) / np.exp(offset)  # which this model's predictions include
     assert curves(model, case).to_numpy() == approx(naive_curves(case, rates, rates))
     assert_frame_equal(curves(reloaded(model, tmp_path), case), curves(model, case), check_exact=True)
 

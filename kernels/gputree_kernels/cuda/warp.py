@@ -27,7 +27,8 @@ _registered = 0
 
 def device(function: Function) -> Function:
     """A function that only kernels call."""
-    return cuda.jit(device=True, forceinline=True)(function)
+    options = {} if config.ENABLE_CUDASIM else {"forceinline": True}
+    return cuda.jit(device=True, **options)(function)
 
 
 def kernel(
