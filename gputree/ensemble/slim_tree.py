@@ -16,7 +16,7 @@ from gputree.tree import prediction, tables, text
 from gputree.tree.model import Tree
 from gputree.tree.state import State
 from gputree_kernels.inputs import Trees
-from gputree_kernels.records import MAX_DEPTH, NODE, SPLIT
+from gputree_kernels.records import LEFT, MAX_DEPTH, NODE, NOWHERE, SPLIT
 
 _MOST_LINES = 64  # of the listing at a prompt
 
@@ -32,6 +32,7 @@ class SlimTree:
         if not (isinstance(criterion, Classes) and trees.totals.shape[1]):
             criterion, schema = Anova(), replace(schema, class_labels=())
         self._state = State(trees, schema, criterion, Control(), np.empty((0, 3)), "", 0)
+        self._searched_missing = model.link != "mean"  # as gradient boosting does, and a forest does not
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -57,13 +58,13 @@ class SlimTree:
 
     def path(self, nodes: Any) -> dict[int, list[str]]:
         """For each node, the branch labels from "root" down to it."""
-        return text.paths(self._state, nodes)
+        return text.paths(self._state, nodes, self._labels())
 
     def listing(self, maxdepth: int = MAX_DEPTH) -> str:
         """A line for each node down to a depth."""
         state, nodes = self._state, self._state.trees.nodes
         shown = np.flatnonzero(nodes["depth"] <= checks.whole("maxdepth", maxdepth, 0, MAX_DEPTH))
-        labels, values = text.branch_labels(state), tables.values(state)
+        labels, values = self._labels(), tables.values(state)
         lines = ["node), split, wt, yval", "      * denotes terminal node", ""]
         for node in shown.tolist():
             record, value = nodes[node], values[node] if state.schema.classes else f"{values[node]:.7g}"
@@ -72,6 +73,30 @@ class SlimTree:
         if hidden := len(nodes) - len(shown):
             lines.append(f"... and {hidden:,} deeper nodes")
         return text.Text("\n".join(lines))
+
+    def _labels(self) -> list[str]:
+        """The condition that leads to each node. In gradient boosting it says where missing values go."""
+        state, labels = self._state, text.branch_labels(self._state)
+        if not self._searched_missing:
+            return labels
+        for node in state.trees.nodes[state.trees.nodes["left"] >= 0]:
+            split = state.trees.splits[node["first_split"]]
+            variable = state.schema.variables[split["variable"]]
+            children = node["left"], node["right"]
+            with_missing, other = children if node["majority"] == LEFT else children[::-1]
+            if node["n_fallback"] or node["majority"] == NOWHERE:
+                continue
+            if variable.levels:
+                only_missing = not tables.levels_sent(state, split, node["majority"])
+            else:
+                only_missing = split["cut"] == -np.inf
+            if not only_missing:
+                labels[with_missing] += " or missing"
+                continue
+            labels[with_missing] = f"{variable.name} is missing"
+            if not variable.levels:  # a factor's label lists the levels that the node met
+                labels[other] = f"{variable.name} is not missing"
+        return labels
 
     def __repr__(self) -> str:
         lines_by_depth = np.bincount(self._state.trees.nodes["depth"]).cumsum()

@@ -49,9 +49,9 @@ def branch_labels(state: State, digits: int = numbers.DIGITS) -> list[str]:
     return labels
 
 
-def paths(state: State, nodes: Any) -> dict[int, list[str]]:
+def paths(state: State, nodes: Any, labels: list[str] | None = None) -> dict[int, list[str]]:
     """The labels from the root down to each of some nodes."""
-    labels, parents = branch_labels(state, FEWEST_DIGITS), state.trees.nodes["parent"]
+    labels, parents = labels or branch_labels(state, FEWEST_DIGITS), state.trees.nodes["parent"]
 
     def down_to(node: int) -> list[str]:
         return [] if node < 0 else [*down_to(parents[node]), labels[node]]
