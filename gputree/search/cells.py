@@ -13,6 +13,7 @@ from gputree import checks
 from gputree.limits import MAX_GRID_CELLS
 
 _PLAIN = (int, float, str, bool, type(None))
+_COUNT_OR_SHARE = "mtry"  # the option whose 1 is one predictor, and whose 1.0 is all
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +66,8 @@ class Cells:
         checks.known_options(options, self.values)
         matches = np.ones(self.count, bool)
         for name, values in self.values.items():
-            wanted = canonical(options.get(name))
-            matches &= np.array([canonical(value) == wanted for value in values])[self.codes[name]]
+            wanted = _meaning(name, options.get(name))
+            matches &= np.array([_meaning(name, value) == wanted for value in values])[self.codes[name]]
         if not matches.any():
             raise ValueError(f"no cell has the options {dict(options)!r}")
         return int(matches.argmax())
@@ -75,7 +76,8 @@ class Cells:
         columns = {}
         for name, values in self.values.items():
             column = pd.Series(np.fromiter(values, object, len(values)), dtype=object)
-            if not any(value is None for value in values):
+            mixes_types = name == _COUNT_OR_SHARE and len(set(map(type, values))) > 1
+            if not mixes_types and not any(value is None for value in values):
                 column = column.infer_objects()
             columns[name] = column.take(self.codes[name]).reset_index(drop=True)
         return columns
@@ -131,6 +133,11 @@ def _distinct(given: Iterable[Any]) -> tuple[list[Any], np.ndarray]:
             values.append(value if plain else copy.deepcopy(value))
         places.append(seen[key])
     return values, np.array(places, np.int32)
+
+
+def _meaning(name: str, value: Any) -> tuple[Any, bool]:
+    """Equal for two values of an option that give the same model."""
+    return canonical(value), name == _COUNT_OR_SHARE and isinstance(value, float | np.floating)
 
 
 def canonical(value: Any) -> Any:
