@@ -142,10 +142,10 @@ def plot(
 
     prepare_figure(output, model)
     fitted = load_model(model, member)
-    usual = "tree" if isinstance(fitted, gputree.Tree) else "importance"
+    usual = "tree" if member is not None or isinstance(fitted, gputree.Tree) else "importance"
     kind = checks.choice("--kind", kind or usual, _PLOTS)
     if kind != "importance" or member is not None:
-        require_tree(fitted, f"--kind {kind}")
+        require_tree(fitted, f"--kind {kind}" if member is None else "a plot; show --tree N lists one")
     save_figure(getattr(fitted, _PLOTS[kind])(), output)
 
 

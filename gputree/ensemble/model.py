@@ -247,7 +247,8 @@ class Ensemble(Explainable):
 
     def plot_errorevol(self, data: Any = None, train: Any = None, ax: Any = None) -> "Axes":
         """Error against ensemble size, beside that of `train` if given. Either may be `(X, y)`."""
-        return plots.plot_errorevol(self._curves(self.errorevol, data, train), ax)
+        unit = "trees" if self._state.model.per_round == 1 else "rounds"
+        return plots.plot_errorevol(self._curves(self.errorevol, data, train), ax, unit)
 
     def to_sql(
         self,

@@ -22,7 +22,7 @@ def plot_margins(curves: Mapping[str, pd.Series], ax: Any) -> Any:
     return _with_legend(ax, lines, curves)
 
 
-def plot_errorevol(curves: Mapping[str, pd.Series], ax: Any) -> Any:
+def plot_errorevol(curves: Mapping[str, pd.Series], ax: Any, unit: str = "trees") -> Any:
     ax = plots.new_axes(ax)
     lines = []
     for errors, colour in zip(curves.values(), plots.PALETTE, strict=False):
@@ -31,7 +31,7 @@ def plot_errorevol(curves: Mapping[str, pd.Series], ax: Any) -> Any:
         )
     ax.locator_params(axis="x", integer=True)
     ax.set_ylim(bottom=0)
-    plots.style_axes(ax, "trees", "error")
+    plots.style_axes(ax, unit, "error")
     return _with_legend(ax, lines, curves)
 
 
