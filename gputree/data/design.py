@@ -149,10 +149,12 @@ def prepare(
     subset: Any = None,
     exclude: Sequence[str] = (),
     like: Schema | None = None,
+    keep_empty_rows: bool = False,
 ) -> Design:
     """Read and check the training data. `.` leaves out the columns that weights, subset and exclude name.
 
     `like` is the schema of a model whose own table is being read again, and settles the predictors.
+    A row that misses every predictor is dropped, unless `keep_empty_rows` is set.
     """
     if method is not None and method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
@@ -201,7 +203,7 @@ def prepare(
     terms = tuple(term for term in terms if term.name not in identifiers)
     for name in left_out:
         column_kinds.pop(name, None)
-    x, kept = drop_empty_rows(x)
+    x, kept = (x, None) if keep_empty_rows else drop_empty_rows(x)
     if kept is not None:
         rows = kept if rows is None else rows[kept]
         if not len(rows):

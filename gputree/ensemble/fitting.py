@@ -59,8 +59,9 @@ def read_call(
     choice = {name: options.get(name) for name in ("weights", "subset")}
     method = options.get("method")
     design = prepare(
-        formula, data, method=kind.method_name(method), exclude=named(options.get("xval")), **choice
-    )
+        formula, data, method=kind.method_name(method), exclude=named(options.get("xval")),
+        keep_empty_rows=kind.keeps_empty_rows, **choice,
+    )  # fmt: skip
     if method is None:
         kind.check_response(design.schema)
     rest = {name: value for name, value in options.items() if name not in _SHARED}
@@ -71,7 +72,9 @@ def named_columns(learner: Learner, options: Mapping[str, Any]) -> dict[str, str
     """The options of a plain fit that name columns. `xval` is accepted there, as `rpart` takes it."""
     xval = options.get("xval")
     if not (xval is None or (isinstance(xval, Real | np.bool_) and xval == 0)):
-        warn(f"xval has no effect on the trees of an ensemble; {learner.name}_cv cross-validates one")
+        has_own = learner.name in ("boosting", "bagging")
+        instead = f"{learner.name}_cv" if has_own else f"grid_search with model={learner.name!r}"
+        warn(f"xval has no effect on the trees of an ensemble; {instead} cross-validates one")
     return {
         name: options[name] for name in ("weights", "subset", "xval") if isinstance(options.get(name), str)
     }

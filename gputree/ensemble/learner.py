@@ -56,6 +56,7 @@ class Learner(ABC):
     sequential: ClassVar[bool] = False  # whether a round must wait for the one before
     shares_rounds: ClassVar[bool] = False  # whether runs of any settings advance in the same batches
     adds_offset: ClassVar[bool] = False  # whether its predictions include the formula's offset
+    keeps_empty_rows: ClassVar[bool] = False  # whether it learns from rows that miss every predictor
     slim: ClassVar[bool] = False  # whether its models hold slim trees, which `engine/slim.py` makes
     by_vote: ClassVar[bool] = False  # as in `Additive`
     defaults: ClassVar[dict[str, Any]] = {"maxcompete": 0}  # where they differ from those of one tree

@@ -152,7 +152,10 @@ class EnsembleState:
             raise ValueError("y goes with an ensemble that was fitted as (X, y), and with no other")
         source = (self.schema.formula, table) if y is None else (table, y)
         method, exclude = self.model.criterion.name, named(*self.columns.values())
-        design = prepare(*source, method=method, exclude=exclude, like=self.schema, **choice)
+        keeps = self.learner.keeps_empty_rows
+        design = prepare(
+            *source, method=method, exclude=exclude, like=self.schema, keep_empty_rows=keeps, **choice
+        )
         old, new = ((schema.variables, schema.class_labels) for schema in (self.schema, design.schema))
         if new != old or checksum(design) != self.checksum:
             raise ValueError(

@@ -108,13 +108,20 @@ class EnsembleFamily(Family):
         engine, learner = Engine(self.design, resources, *self._job()), self._read(self.cells.options(cell))
         grown = grow_folds(engine, self.folds, [(learner, fold) for fold in range(len(self.folds))], None)
 
+        offset = self.design.response.offset if self.kind.adds_offset else None
+
         def predict(model: Additive, rows: Rows) -> Predictions:
             return next(_predict(model, [model.size], on_probabilities, rows))
 
-        return [
-            engine.with_rows(np.flatnonzero(self.folds.held_out(fold)), partial(predict, model))
-            for fold, (_, model) in enumerate(grown)
-        ]
+        results = []
+        for fold, (_, model) in enumerate(grown):
+            held_out = np.flatnonzero(self.folds.held_out(fold))
+            found = engine.with_rows(held_out, partial(predict, model))
+            if offset is not None:  # as in the model's own `predict`
+                values, own = found.values, offset[held_out]
+                found = Predictions(values * np.exp(own) if model.link == "exp" else values + own)
+            results.append(found)
+        return results
 
     def refit(self, cell: int, resources: Resources) -> Ensemble:
         choice = {name: self.given[name] for name in ("weights", "subset")}
@@ -139,7 +146,9 @@ def _blank(name: str) -> Family:
 
 FAMILIES: dict[str, type[Family]] = {
     name: type(
-        f"{kind.__name__}Family", (EnsembleFamily,), {"kind": kind, "name": name, "options": kind.options()}
+        f"{kind.__name__}Family",
+        (EnsembleFamily,),
+        {"kind": kind, "name": name, "options": kind.options(), "keeps_empty_rows": kind.keeps_empty_rows},
     )
     for name, kind in LEARNERS.items()
 }

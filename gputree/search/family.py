@@ -51,6 +51,7 @@ class Family(ABC):
 
     name: ClassVar[str]
     options: ClassVar[Collection[str]]
+    keeps_empty_rows: ClassVar[bool] = False  # as in `Learner`
 
     @classmethod
     def method_name(cls, method: Any) -> str | None:

@@ -61,7 +61,7 @@ def grid_search(
     A cell's score on a fold is what fitting that cell on the other folds and scoring the fold gives.
 
     grid: a list of values for each option, or a list of such dicts. Other keywords are fixed options.
-    model: "rpart", "boosting" or "bagging".
+    model: "rpart", "boosting", "bagging", "gradient_boosting" or "random_forest".
     xval, repeats: a number of folds, drawn `repeats` times from `seed`; labels, rows x repeats; a splitter,
         such as scikit-learn's `TimeSeriesSplit`; or (train, test) pairs of row positions.
     stratify: True, False, or labels to balance across folds. By default a class response is.
@@ -80,7 +80,10 @@ def grid_search(
     cells, seed = read_cells(grid, options, kind.options), check_seed(seed)
     places = read_devices(device, threads, memory, progress, client)
     given, labels = {"weights": weights, "subset": subset}, {"xval": xval, "groups": groups}
-    design = prepare(formula, data, method=kind.method_name(method), exclude=named(*labels.values()), **given)
+    design = prepare(
+        formula, data, method=kind.method_name(method), exclude=named(*labels.values()),
+        keep_empty_rows=kind.keeps_empty_rows, **given,
+    )  # fmt: skip
     given = deepcopy(given) | {name: column for name, column in labels.items() if isinstance(column, str)}
     check_size = partial(_check_size, cells.count, len(design.rows))
     folds = read_folds(

@@ -76,6 +76,7 @@ class GradientBoosting(Learner):
     sequential = True
     shares_rounds = True
     adds_offset = True
+    keeps_empty_rows = True
     slim = True
     keywords = ("validation", "patience", "metric", "maximize")
     defaults: ClassVar = {"maxcompete": 0, "maxsurrogate": 0, "cp": 0}
