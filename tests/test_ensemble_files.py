@@ -136,12 +136,14 @@ def test_a_small_file_that_unpacks_to_a_huge_one_is_refused(entry, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["stopped-v1", "pruned-v1", "stopped-v2", "pruned-v2", "rates-v2", "tree-v2", "forest-v2"]
+    "name",
+    ["stopped-v1", "pruned-v1", "stopped-v2", "pruned-v2", "rates-v2", "tree-v2", "forest-v2", "gradient-v2"],
 )
 def test_kept_files_predict_and_report_what_they_did_when_saved(name):
     model, rows = gputree.load(DATA / "models" / f"{name}.gputree"), load("iris")[::7]
     expected = json.loads((DATA / "models" / f"{name}.json").read_text())
-    kind = None if not model.classes else "prob" if name in ("tree-v2", "forest-v2") else "votes"
+    kinds = {"tree-v2": "prob", "forest-v2": "prob", "gradient-v2": "link"}
+    kind = kinds.get(name, "votes") if model.classes else None
     assert model.predict(rows, kind).to_numpy().tolist() == expected.pop("predicted")
     for member, value in expected.items():
         assert np.asarray(getattr(model, member)).tolist() == value, member

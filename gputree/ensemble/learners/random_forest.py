@@ -65,7 +65,9 @@ def _defaults(schema: Schema) -> tuple[int, dict[str, int]]:
     n_variables = len(schema.variables)
     root = math.sqrt(n_variables)
     mtry = min(math.ceil(1.5 * root if schema.classes else n_variables / 3 + root), n_variables)
-    if schema.rates or schema.response_kind == "survival":
+    if schema.response_kind == "survival":  # a censored time says little, so trees must be averaged harder
+        return math.ceil(root), {"minsplit": 30, "minbucket": 10}
+    if schema.rates:
         return mtry, {"minsplit": 15, "minbucket": 5}
     return mtry, {"minsplit": 5 if schema.classes else 8, "minbucket": 1}
 
