@@ -47,6 +47,7 @@ def test_a_grid_tells_one_predictor_from_all():
         "y ~ x + z", TABLE, {"mtry": [1, 1.0]}, model="random_forest", mfinal=3, xval=2
     )
     assert list(map(repr, search.table["mtry"])) == ["1", "1.0"]
+    assert [label.get_text() for label in search.plot().get_xticklabels()] == ["1", "1.0"]
     assert search.predictions({"mtry": 1.0}).equals(search.predictions(1))
     assert not search.predictions({"mtry": 1.0}).equals(search.predictions({"mtry": 1}))
 

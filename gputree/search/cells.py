@@ -72,12 +72,15 @@ class Cells:
             raise ValueError(f"no cell has the options {dict(options)!r}")
         return int(matches.argmax())
 
+    def mixes_counts_and_shares(self, name: str) -> bool:
+        """Whether an option's values are numbers that do not lie on one scale."""
+        return name == _COUNT_OR_SHARE and {int, float} <= set(map(type, self.values[name]))
+
     def columns(self) -> dict[str, Any]:
         columns = {}
         for name, values in self.values.items():
             column = pd.Series(np.fromiter(values, object, len(values)), dtype=object)
-            mixes_types = name == _COUNT_OR_SHARE and len(set(map(type, values))) > 1
-            if not mixes_types and not any(value is None for value in values):
+            if not self.mixes_counts_and_shares(name) and not any(value is None for value in values):
                 column = column.infer_objects()
             columns[name] = column.take(self.codes[name]).reset_index(drop=True)
         return columns

@@ -33,7 +33,7 @@ def plot_scores(
     cells, sign = family.cells, -1 if family.metric.maximize else 1
     x, by = _choose_options(cells, x, by)
     ax = new_axes(ax, (7.2, 4.2))
-    places, across = _place(ax, cells.values[x]), cells.codes[x]
+    places, across = _place(ax, _shown(cells, x)), cells.codes[x]
     lines = np.zeros(cells.count, np.int32) if by is None else cells.codes[by]
     order = np.lexsort((sign * means, places[across], lines))
     points = order[(np.diff(across[order], prepend=-1) != 0) | (np.diff(lines[order], prepend=-1) != 0)]
@@ -52,7 +52,7 @@ def plot_scores(
         )
         if by is not None:
             handles += drawn
-            labels.append(f"{by} = {_label(cells.values[by][line])}")
+            labels.append(f"{by} = {_label(_shown(cells, by)[line])}")
     if np.isfinite(limit := means[chosen["min"]] + sign * errors[chosen["min"]]):
         handles.append(ax.axhline(limit, color=MUTED, linewidth=1, linestyle="--"))
         labels.append("one SE from the best")
@@ -83,6 +83,14 @@ def _choose_options(cells: Cells, x: str | None, by: str | None) -> tuple[str, s
     if by == x or counts[by] > _MOST_LINES:
         raise ValueError(f"by must be an option other than x, with at most {_MOST_LINES} values, not {by!r}")
     return x, by
+
+
+def _shown(cells: Cells, name: str) -> list[Any]:
+    """An option's values; as text, where 1 and 1.0 would otherwise fall together."""
+    values = cells.values[name]
+    if not cells.mixes_counts_and_shares(name):
+        return values
+    return [value if value is None else str(value) for value in values]
 
 
 def _place(ax: Axes, values: list[Any]) -> np.ndarray:
