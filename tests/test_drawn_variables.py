@@ -1,5 +1,7 @@
 """Nodes that search only some variables, drawn for each."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,6 +63,21 @@ def test_sorting_each_node_gives_the_same_trees_as_partitioning(seed, n_numeric,
     by_sorting = grow(design, plans)
     monkeypatch.setattr("gputree_kernels.cpu.node_sorting._MOST_ROWS", 0)
     assert_same_trees(by_sorting, grow(design, plans))
+
+
+def test_memory_for_sorting_grows_no_faster_than_the_threads():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(20_000, 9)), columns=list("abcdefghy"))
+    design, plan = plan_for("y ~ .", table, DEEP | {"maxdepth": 1, "maxsurrogate": 0})
+
+    def peak(threads):
+        tracemalloc.start()
+        grow(design, [plan._replace(draw=Draw(1, key)) for key in range(threads)], threads=threads)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    peak(1)  # which loads the compiled code
+    assert peak(16) < 5 * peak(4)
 
 
 @pytest.mark.gpu

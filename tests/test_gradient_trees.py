@@ -101,3 +101,12 @@ def test_bins_give_the_same_tree_as_sorted_lists(seed, monkeypatch):
     by_bins = grow(design, plans, threads=1 + seed % 4)
     monkeypatch.setattr("gputree_kernels.cpu.binned.layout._MOST_DEPTH", 0)
     assert_same_trees(by_bins, grow(design, plans))
+
+
+@pytest.mark.parametrize("l2", [1e17, 1e19, 1e60])
+def test_unit_hessians_give_the_same_tree_under_a_huge_penalty(l2, device):
+    design, plan = random_plan(0, 300)
+    unit, stored = (
+        plan._replace(gradients=plan.gradients._replace(l2=l2, unit_hessian=flag)) for flag in (True, False)
+    )
+    assert_same_trees(grow(design, [unit], device), grow(design, [stored]))

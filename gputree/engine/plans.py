@@ -17,6 +17,8 @@ NO_FOLD = 2**31 - 1  # a holdout that no row has
 
 # The exhaustive search of a factor may take as long as one for this many classes on this many levels.
 _USUAL_CLASSES, _USUAL_LEVELS = 8, 24
+# Beside a greater l2, a Hessian of 1 can round to no mass, which the kernels read as "masses are stored".
+_MOST_EVEN_L2 = 2.0**58
 
 _BLANK: dict[str, Any] = dict.fromkeys(TREE.names or (), 0) | {"imitated": -1}
 _in_order = itemgetter(*TREE.names or ())
@@ -167,7 +169,7 @@ def pack(plans: Sequence[Plan], response: Response, n_variables: int) -> Batch:
         trees[name] = values
     weights = packer.weights.pieces
     single = bool(trees["holdout"].all()) and all(piece.all() for piece in weights)
-    even = single and not weights
+    even = single and not weights and bool(trees["l2"].max() <= _MOST_EVEN_L2)
     even = even and all(
         plan.gradients.unit_hessian if plan.gradients else plan.criterion.even for plan in plans
     )

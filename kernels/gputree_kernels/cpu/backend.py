@@ -42,13 +42,15 @@ NodeSearch = Callable[[Work, range], None]
 class _Scratch:
     """Each thread's own memory, which it brings to any workspace."""
 
-    def __init__(self, shape: Shape, n_threads: int) -> None:
+    def __init__(self, table: Table, batch: Batch, shape: Shape, n_threads: int) -> None:
         self.n_threads, width = n_threads, scratch_words(shape.n_rows, shape.channels)
         self.fields = {
             "scratch_width": width,
             "scratch": np.empty(n_threads * width, np.int64),
             "spare_lists": np.empty(n_threads * (shape.n_rows + 2 * AHEAD), np.int32),
         }
+        if may_sort(shape) and not any(bytes_for_bins(shape)):
+            self.fields |= fields_for_sorting(table, batch, shape, n_threads)
 
 
 class CpuWorkspace(Workspace):
@@ -69,8 +71,6 @@ class CpuWorkspace(Workspace):
         work.bind(board=self.board, room=self.room, n_groups=shape.n_variables, **scratch.fields)
         if any(bytes_for_bins(shape)):
             work.bind(**lay_out(table, shape, capacity, scratch.n_threads))
-        elif may_sort(shape):
-            work.bind(**fields_for_sorting(table, batch, shape, scratch.n_threads))
         work.bind(steps=list_steps(work, shape.channels))
         self.address = backend.publish(self.work)
         self.search_nodes = backend.search_nodes
@@ -203,7 +203,8 @@ class CpuBackend(Backend):
     @contextmanager
     def workspace(self, table: Table, batch: Batch, shape: Shape) -> Iterator[Workspace]:
         n_threads = self._threads_for(shape, len(batch.trees))
-        workspace = CpuWorkspace(self, table, batch, shape, len(batch.trees), _Scratch(shape, n_threads))
+        scratch = _Scratch(table, batch, shape, n_threads)
+        workspace = CpuWorkspace(self, table, batch, shape, len(batch.trees), scratch)
         with (
             other_threads(lambda index, _: workspace.help(index), n_threads, workspace.close),
             closing(workspace),
@@ -225,7 +226,7 @@ class CpuBackend(Backend):
         in_cache = max(_ENTRIES_PER_PART // (shape.n_rows * shape.n_variables), 1)
         capacity = min(in_cache, most_trees // n_leaders, -(-n_trees // n_leaders))
         parts, counter = stretches(n_trees, capacity), itertools.count()
-        scratch = _Scratch(shape, n_threads)
+        scratch = _Scratch(table, batch, shape, n_threads)
         workspaces = [
             CpuWorkspace(self, table, batch, shape, capacity, scratch)
             for _ in range(min(n_leaders, len(parts)))
