@@ -258,6 +258,9 @@ class CpuBackend(Backend):
         descend = prepare(descent)
         # Pieces are small enough to share out evenly, and to let an interrupt through.
         size = max(_STEPS_PER_THREAD // descent.n_trees // GROUP, 1) * GROUP
+        if descent.trees_at_once < descent.n_trees:  # then each piece loads every tree anew
+            most = min(_DESCENTS_PER_CALL // descent.n_trees, -(-descent.n_rows // (2 * self.threads)))
+            size = max(size, most)
         self._share(descend, descent, 1, descent.n_rows, size)
 
     def for_rows(

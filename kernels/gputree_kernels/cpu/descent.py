@@ -21,6 +21,7 @@ GROUP = 256
 HOP_WORDS = 3
 # Listing so many hops takes as long as they save a row in a tree.
 _NODES_PER_DESCENT = 16
+_NODES_IN_CACHE = 2**15
 
 
 @inline_host
@@ -31,6 +32,7 @@ def _marked(nodes: Array, node: int) -> int:
 def prepare(descent: Descent) -> Callable[[int, int, int, int], None]:
     """List the hops, unless the rows are too few to repay it. Return the pass over rows that descends."""
     n_nodes = len(descent.slim_nodes if descent.slim else descent.nodes)
+    descent.bind(trees_at_once=max(_NODES_IN_CACHE * len(descent.roots) // max(n_nodes, 1), 1))
     if n_nodes > _NODES_PER_DESCENT * descent.n_rows * descent.n_trees:
         return _walk_rows
     if np.size(descent.hops) < HOP_WORDS * n_nodes:
@@ -81,13 +83,23 @@ def _hop_slim_rows(address: int, _line: int, start: int, stop: int) -> None:
 
 @host
 def _hop(descent: Descent, nodes: Array, splits: Array, start: int, stop: int) -> None:
+    """All rows go down a few trees before any goes down the next, so that those trees stay in the cache."""
+    for first_tree in range(0, descent.n_trees, descent.trees_at_once):
+        trees = first_tree, min(first_tree + descent.trees_at_once, descent.n_trees)
+        _hop_down(descent, nodes, splits, start, stop, trees)
+
+
+@inline_host
+def _hop_down(
+    descent: Descent, nodes: Array, splits: Array, start: int, stop: int, trees: tuple[int, int]
+) -> None:
     hops, x, starts = descent.hops, descent.x, stack_words(GROUP)
     places, moving, latest = stack_int32(GROUP), stack_int32(GROUP), stack_int32(GROUP)
     for first in range(start, stop, GROUP):
         size = min(GROUP, stop - first)
         for member in range(size):
             starts[member] = row_start(descent, first + member)
-        for tree in range(descent.n_trees):
+        for tree in range(trees[0], trees[1]):
             for member in range(size):
                 places[member] = latest[member] = _marked(nodes, root_for(descent, tree, first + member))
                 moving[member] = member

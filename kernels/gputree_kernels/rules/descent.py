@@ -21,6 +21,7 @@ class Descent(Block):
     slim_splits = array(SLIM_SPLIT)
     sides = array(np.int8)
     hops = array(np.int64)  # CPU only: the nodes again, laid out for speed
+    trees_at_once = integer()  # CPU only
     roots = array(np.int64)
     n_trees = integer()
     paired = integer()  # whether each row has a root of its own instead; then n_trees is 1
