@@ -22,7 +22,7 @@ _FEW = 2**_FEW_BITS  # so many rows are placed by counting those below each
 _MOST_ROWS = 2 ** (31 - _FEW_BITS) - 1
 _MOST_DIGIT_BITS = 11
 # What sorting a row costs, and starting a partition, in rows partitioned.
-_SORT_COST, _START_COST = 8, 30
+_SORT_COST, _START_COST = 8, 80
 
 
 def may_sort(shape: Shape) -> bool:

@@ -12,6 +12,7 @@ from gputree.engine.forest import ForestBuilder
 from gputree.engine.growing import Engine
 from gputree.engine.plans import Draw, Gradients, Plan
 from gputree.engine.rounds import Rounds, most_at_once, open_rounds
+from gputree.ensemble import mtry
 from gputree.ensemble.additive import Additive
 from gputree.ensemble.learners.gradient.losses import Target
 from gputree.ensemble.learners.gradient.passes import BOOSTER, HELD_OUT, SQUARED, UNUSED, Step, take_step
@@ -79,7 +80,7 @@ class Booster:
             target.weights,
             self.training.astype(np.int32),
             lazy=True,
-            draw=Draw(learner.n_drawn_variables(n_variables), 0),
+            draw=Draw(mtry.n_drawn(learner.mtry, n_variables), 0),
             imitated=np.ones(n_variables, bool),
         )
         slopes = np.ones((target.width, 2, len(self.training)))

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,6 +23,7 @@ from gputree.ensemble.learners.gradient import defaults
 from gputree.ensemble.learners.gradient.losses import LINKS, LOG_LOSS, loss_of, width_of
 from gputree.ensemble.learners.gradient.model import GradientEnsemble
 from gputree.ensemble.learners.gradient.sizing import FoldCurve, Tuning, grow_runs
+from gputree.ensemble.mtry import n_drawn, read_mtry
 from gputree.limits import MAX_MAGNITUDE
 from gputree.methods import Criterion
 from gputree.tree.integrity import require
@@ -42,14 +42,6 @@ _INSTEAD = {
     "maxcompete": "its trees keep no competitors",
     "max_exact_levels": "it orders the levels of a factor",
 }
-
-
-def _read_mtry(mtry: Any) -> int | float:
-    if isinstance(mtry, Integral) and not isinstance(mtry, bool):
-        return checks.whole("mtry", mtry, 1)
-    if not 0 < checks.number("mtry", mtry) <= 1:
-        raise ValueError(f"mtry must be a whole number of predictors, or a share of at most 1.0, not {mtry}")
-    return float(mtry)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -87,7 +79,7 @@ class GradientBoosting(Learner):
         "min_hessian": partial(checks.number, "min_hessian", low=0, high=MAX_MAGNITUDE),
         "min_gain": partial(checks.number, "min_gain", low=0),
         "subsample": partial(checks.number, "subsample", low=1e-6, high=1),
-        "mtry": _read_mtry,
+        "mtry": read_mtry,
         "smoothing": partial(checks.number, "smoothing", low=0, high=MAX_MAGNITUDE),
         "level_cost": partial(checks.number, "level_cost", low=0, high=1e6),
     }
@@ -100,8 +92,7 @@ class GradientBoosting(Learner):
         if "maxdepth" in given:
             given.setdefault("mindepth", checks.whole("maxdepth", given["maxdepth"], 1, MAX_DEPTH))
         learner = super().read(given, schema, method)
-        if learner.mtry > len(schema.variables):
-            raise ValueError(f"mtry is {learner.mtry}, but there are only {len(schema.variables)} predictors")
+        n_drawn(learner.mtry, len(schema.variables))  # refuses too many
         if "minsplit" not in given:
             control = replace(learner.control, minsplit=2 * learner.control.minbucket)
             learner = replace(learner, control=control)
@@ -143,9 +134,6 @@ class GradientBoosting(Learner):
         """Those at which the rounds take turns. Shallow trees fit the broad shape with little noise."""
         span = self.control.maxdepth - self.mindepth
         return [self.mindepth + span * sevenths // 7 for sevenths in (7, 0, 3, 1)]
-
-    def n_drawn_variables(self, n_variables: int) -> int:
-        return self.mtry if isinstance(self.mtry, int) else max(round(self.mtry * n_variables), 1)
 
     def control_for(self, design: Design, rows: np.ndarray) -> Control:
         """With the cost of the levels that each factor has in the rows of a mask.

@@ -24,7 +24,7 @@ _LINE_WORDS = 8
 
 def _usual_bins(n_rows: int) -> int:
     """More bins make every node dearer, and fewer make each look inside one dearer."""
-    return min(int(2 * math.sqrt(n_rows)), _MOST_BINS)
+    return min(int(n_rows**0.6) + 1, _MOST_BINS)
 
 
 def _n_slabs(shape: Shape) -> int:

@@ -240,6 +240,9 @@ def _send_rows(work: Work, node: int, rows: Array, moved: Array, start: int, sto
         is_cut = work.mixed_bins[first + number] and (number == n_bins - 1 or own != above)
         ways[number + 1], above = _BY_VALUE if is_cut else own, own
     codes, column = work.codes[variable * work.n_rows :], work.x[variable * work.n_rows :]
+    # Clearing takes the memory out of other cores' caches faster than scattered writes do.
+    for slot in range(start, stop):
+        moved[slot] = 0
     left, right = start, stop - 1
     for slot in range(start, stop):
         row = rows[slot]
