@@ -1,93 +1,88 @@
-"""Count what the CUDA back end does, on the GPU targets' shapes scaled down. These are not timings.
+"""Count what the CUDA back end does for each kind of model. These are not timings.
 
 It runs under the ptxrun emulator, which executes the kernels' real PTX and counts as it goes:
 
     ptxrun python benchmarks/gpu_counts.py
+
+A visit is one row of a node that is split, for one variable that is searched there.
 """
 
-import time
-from collections.abc import Callable
-from typing import Any
-from unittest import mock
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
 import ptxrun
 
 import datasets
 import gputree
-from gputree_kernels.cuda.backend import CudaBackend
-from gputree_kernels.cuda.growth import CudaWorkspace
 
-N_ROWS, N_COLUMNS = 10_000, 50
-SECTOR = 32  # bytes
+N_COLUMNS, N_ROUNDS = 16, 10
 
 
-def report(title: str, job: Callable[[], Any], n_levels: int, visits: float) -> None:
-    job()
+class Job(NamedTuple):
+    title: str
+    fit: Callable[[], list[Any]]  # gives the trees
+    n_searched: int = N_COLUMNS
+
+
+def jobs() -> Iterator[Job]:
+    large, medium, small = (datasets.continuous(n_rows, N_COLUMNS, 0) for n_rows in (200_000, 20_000, 1000))
+    plain = {"maxsurrogate": 0, "device": "cuda"}
+    tree = {"cp": 0, "xval": 0, "maxcompete": 0, **plain}
+    rounds = {"mfinal": N_ROUNDS, "maxdepth": 4, **plain}
+    yield Job("A tree of depth 3, 200,000 rows", lambda: [gputree.rpart("y ~ .", large, maxdepth=3, **tree)])
+    folds = [{"subset": np.arange(len(small)) % 10 != fold} for fold in range(10)]
+    yield Job(
+        "10 full trees, 1,000 rows", lambda: gputree.rpart_batch("y ~ .", small, folds, minsplit=10, **tree)
+    )
+    classes = medium.assign(y=medium.y > 0)
+    yield Job(
+        "AdaBoost, 10 of depth 4, 20,000 rows",
+        lambda: gputree.boosting("y ~ .", classes, cp=-1, boos=False, **rounds).trees,
+    )
+    yield Job(
+        "Gradient boosting, likewise",
+        lambda: gputree.gradient_boosting("y ~ .", medium, subsample=1.0, mtry=1.0, **rounds).trees,
+    )
+    yield Job(
+        "A forest of 10 full trees, 1,000 rows, `mtry=4`",
+        lambda: gputree.random_forest("y ~ .", small, mfinal=10, mtry=4, device="cuda").trees,
+        n_searched=4,
+    )
+
+
+def rows_split(frame: pd.DataFrame) -> float:
+    """Summed over the nodes that are split. Slim trees keep only weights, which count each draw of a row."""
+    rows = frame.n if "n" in frame else frame.wt
+    return rows[frame["var"] != "<leaf>"].sum()
+
+
+def count(job: Job) -> str:
+    """The job's row of the table."""
     ptxrun.reset()
     with ptxrun.configured(profile=True):
-        job()
+        trees = job.fit()
     counts = ptxrun.counts()
-    print(f"\n{title}\n\n{counts}\n")
     kernels = counts.kernels.values()
-    sectors = sum(kernel.load_sectors + kernel.store_sectors for kernel in kernels)
-    per_level = {
-        "launches": counts.launches,
-        "CuPy operations": counts.cupy_ops,
-        "downloads": counts.to_host_copies,
-        "uploads": counts.to_device_copies,
-        "microseconds of steering on the host": 1e6 * steering_seconds(job),
-    }
-    per_visit = {
-        "warp instructions": sum(kernel.instructions for kernel in kernels),
-        "sectors asked for": sectors,
-        "bytes, with a cache per block": SECTOR * sum(kernel.block_sectors for kernel in kernels),
-    }
-    for unit, totals, divisor in (("level", per_level, n_levels), ("visit", per_visit, visits)):
-        print(f"per {unit}:", "; ".join(f"{total / divisor:.1f} {name}" for name, total in totals.items()))
-
-
-def steering_seconds(job: Callable[[], Any]) -> float:
-    """The real time of the level loop, less that in the emulated launches, copies and allocations."""
-    total, inside = 0.0, False
-
-    def timed(owner: type, name: str) -> Any:
-        method = getattr(owner, name)
-
-        def call(*arguments: Any, **options: Any) -> Any:
-            nonlocal total, inside
-            is_loop, began = owner is CudaWorkspace, time.perf_counter()
-            inside |= is_loop
-            result = method(*arguments, **options)
-            total += (time.perf_counter() - began) * (1 if is_loop else -inside)
-            inside &= not is_loop
-            return result
-
-        return mock.patch.object(owner, name, call)
-
-    names = ("launch", "running_total", "download", "publish", "empty")
-    patches = [timed(CudaWorkspace, "_grow"), *(timed(CudaBackend, name) for name in names)]
-    for patch in patches:
-        patch.start()
-    job()
-    mock.patch.stopall()
-    return total
+    visits = job.n_searched * sum(rows_split(tree.frame) for tree in trees)
+    cells = [
+        job.title,
+        f"{sum(kernel.instructions for kernel in kernels) / visits:.1f}",
+        f"{sum(kernel.load_sectors + kernel.store_sectors for kernel in kernels) / visits:.1f}",
+        counts.launches + counts.cupy_ops,
+        counts.to_host_copies + counts.to_device_copies,
+        max(kernel.registers for kernel in kernels),
+        max(kernel.spill_bytes for kernel in kernels),
+    ]
+    return "| " + " | ".join(map(str, cells)) + " |"
 
 
 def main() -> None:
-    table, cells = datasets.continuous(N_ROWS, N_COLUMNS, 0), N_ROWS * N_COLUMNS
-    report(
-        f"Regression, {N_ROWS:,} x {N_COLUMNS}, depth 4, xval=10",
-        lambda: gputree.rpart("y ~ .", table, cp=0, maxdepth=4, device="cuda"),
-        n_levels=4,
-        visits=cells * 4 * 10,
-    )
-    classes = table.assign(y=table.y > 0)
-    report(
-        f"Boosting by reweighting, {N_ROWS:,} x {N_COLUMNS}, 3 trees of depth 5",
-        lambda: gputree.boosting("y ~ .", classes, mfinal=3, maxdepth=5, cp=-1, boos=False, device="cuda"),
-        n_levels=15,
-        visits=cells * 15,
-    )
+    print("| Job | Instructions a visit | Sectors a visit | Launches | Copies | Registers | Spilled bytes |")
+    print("| --- | --: | --: | --: | --: | --: | --: |")
+    for job in jobs():
+        print(count(job), flush=True)
 
 
 if __name__ == "__main__":

@@ -47,6 +47,7 @@ def warm_up() -> None:
     gputree.boosting("y ~ .", table, mfinal=2).predict(table)
     gputree.grid_search("y ~ .", table, {"cp": [0.1]}).refit("min")
     gputree.rpart("cbind(exposure, y) ~ .", jobs.datasets.messy(300, 0, "poisson"))
+    gputree.rpart("y ~ .", jobs.datasets.continuous(20_000, 5, 0), cp=0, minsplit=2)
     messy = jobs.datasets.messy(300, 0, "class")
     for model in gputree.gradient_boosting, gputree.random_forest:
         model("y ~ .", messy, mfinal=2).predict(messy)
