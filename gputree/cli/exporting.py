@@ -8,7 +8,7 @@ from typer import Option
 import gputree
 from gputree.atomic import replacing
 from gputree.cli.app import command, group
-from gputree.cli.models import Kept, require_ensemble
+from gputree.cli.models import FirstTrees, Kept, size_option
 from gputree.cli.options import Model
 from gputree.cli.outputs import check_output, emit
 
@@ -28,9 +28,7 @@ def export(
         Option("--output", "-o", metavar="FILE", help="A .sql or .onnx file. By default SQL on stdout."),
     ] = None,
     keep: Kept = None,
-    mfinal: Annotated[
-        int | None, Option(metavar="N", help="Use only the first trees of an ensemble.")
-    ] = None,
+    mfinal: FirstTrees = None,
     **options: Any,
 ) -> None:
     """Write a saved model as an SQL query or an ONNX graph, which predicts without Python."""
@@ -43,10 +41,7 @@ def export(
     if extension == ".sql" and "table" not in options:
         raise ValueError("give --table, the table that the query is to read; or for ONNX, -o FILE.onnx")
     fitted: Any = gputree.load(model)
-    size = {}
-    if mfinal is not None:
-        require_ensemble(fitted, "--mfinal")
-        size["mfinal"] = mfinal
+    size = size_option(fitted, mfinal)
     if extension == ".onnx":
         content = fitted.to_onnx(**size).SerializeToString()
     else:

@@ -15,6 +15,7 @@ Member = Annotated[int | None, Option("--tree", metavar="N", help="One tree of a
 Kept = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Copy a column, such as an identifier. Repeatable.")
 ]
+FirstTrees = Annotated[int | None, Option(metavar="N", help="Use only the first trees of an ensemble.")]
 _PLOTS = {
     "tree": "plot",
     "cp": "plotcp",
@@ -37,6 +38,14 @@ def load_model(path: Path, member: int | None) -> Any:
 def require_ensemble(model: Any, flag: str) -> None:
     if isinstance(model, gputree.Tree):
         raise ValueError(f"{flag} applies to an ensemble, but this model is one tree")
+
+
+def size_option(model: Any, mfinal: int | None) -> dict[str, int]:
+    """The keyword argument for `--mfinal`, if that was given."""
+    if mfinal is None:
+        return {}
+    require_ensemble(model, "--mfinal")
+    return {"mfinal": mfinal}
 
 
 def require_tree(model: Any, flag: str) -> None:
@@ -71,9 +80,7 @@ def predict(
         str | None, Option(metavar="T,T,...", help="The times at which --type survival gives its chances.")
     ] = None,
     keep: Kept = None,
-    mfinal: Annotated[
-        int | None, Option(metavar="N", help="Use only the first trees of an ensemble.")
-    ] = None,
+    mfinal: FirstTrees = None,
     **options: Any,
 ) -> None:
     """Predict each row of a data file.
@@ -88,17 +95,14 @@ def predict(
 
     check_table_output(output, model, data)
     fitted, kept = gputree.load(model), list(dict.fromkeys(keep or ()))
-    if mfinal is not None:
-        require_ensemble(fitted, "--mfinal")
+    size = size_option(fitted, mfinal)
     state, offsets = fitted._state, []
     moments = None if times is None else list(dict.fromkeys(map(scalar, times.split(","))))
     if wants_curves(type, moments, (state if isinstance(fitted, gputree.Tree) else state.model).criterion):
         read_times(moments)
         offsets = [name for term in state.schema.offsets for name in term.columns]
     table = read_for_model(data, fitted, kept, offsets, read_flags(options))
-    predicted = pd.DataFrame(
-        fitted.predict(table, type, *([] if mfinal is None else [mfinal]), times=moments)
-    )
+    predicted = pd.DataFrame(fitted.predict(table, type, times=moments, **size))
     if moments is not None:
         predicted.columns = [f"survival_{time}" for time in moments]
     write_table(beside(table[kept], predicted, "predicted"), output)
