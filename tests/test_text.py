@@ -9,6 +9,7 @@ import pytest
 
 import gputree
 from gputree.tree import numbers
+from gputree.tree.cut_digits import fewest_digits
 from tables import DATA, load, random_table
 
 RECORDED = {
@@ -47,6 +48,22 @@ def test_text_is_rparts(name):
 )
 def test_numbers_take_rs_notation(values, expected):
     assert numbers.aligned(values) == expected
+
+
+def test_groups_of_numbers_are_aligned_as_if_each_were_alone():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=600).round(3) * 10.0 ** rng.choice([-120, -5, 0, 0, 0, 2, 6], 600)
+    values[:4] = np.nan, np.inf, -np.inf, 0
+    groups = rng.integers(0, 250, 600)
+    together = np.array(numbers.rounded(values, groups))
+    for group in range(250):
+        assert together[groups == group].tolist() == numbers.rounded(values[groups == group])
+
+
+def test_a_cut_gets_the_fewest_digits_that_stay_within_its_room():
+    cuts = np.array([1.23456789, 1.23456789, 1.23456789, 2.5, -np.inf, 0.1 + 0.2, 1.79769e308])
+    room = np.array([0.5, 1e-5, 0, 0, 0, 0, 1e308])
+    assert fewest_digits(cuts, room).tolist() == [4, 6, 9, 4, 4, 17, 6]
 
 
 def test_text_shows_itself_at_a_prompt():

@@ -15,8 +15,9 @@ from gputree.methods import CRITERIA, Criterion
 from gputree.tree import curves, integrity, slim_files
 from gputree.tree.archive import DamageError, FilePath, read_archive, write_archive
 from gputree.tree.baseline import TreeBaseline
+from gputree.tree.cut_digits import EXACT_DIGITS
 from gputree.tree.integrity import require
-from gputree.tree.state import EXACT_DIGITS, State
+from gputree.tree.state import State
 from gputree_kernels.inputs import Trees
 from gputree_kernels.records import NODE, SPLIT
 

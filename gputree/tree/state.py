@@ -1,6 +1,6 @@
 """Everything that a fitted tree knows. The other modules here are views of it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,10 +19,9 @@ from gputree.engine.validation import Request
 from gputree.methods import Classes, Criterion, Survival
 from gputree.methods.hazard import follow_up
 from gputree.tree.baseline import TreeBaseline, estimate_baseline
+from gputree.tree.cut_digits import FEWEST_DIGITS, fewest_digits, measure_room
 from gputree_kernels.inputs import Trees
 from gputree_kernels.records import NODE, SPLIT
-
-FEWEST_DIGITS, EXACT_DIGITS = 4, 17  # of a printed cut
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +105,12 @@ class State:
         return (ranks > 0).astype(np.intp) + (ranks > owners["n_compete"])
 
     @cached_property
+    def on_factor(self) -> np.ndarray:
+        """Whether each split is on a factor, ordered or not."""
+        has_levels = np.array([bool(variable.levels) for variable in self.schema.variables], bool)
+        return has_levels[self.trees.splits["variable"]]
+
+    @cached_property
     def subtree_stops(self) -> np.ndarray:
         """For each node, the position after its last descendant."""
         right = self.trees.nodes["right"]
@@ -122,17 +127,15 @@ class State:
         """
         if self.known_digits is not None:
             return self.known_digits
-        nodes, splits = self.trees.nodes, self.trees.splits
-        digits = np.full(len(splits), FEWEST_DIGITS, np.int8)
-        cuts, variables = splits["cut"].tolist(), splits["variable"].tolist()
-        inner = np.flatnonzero(nodes["left"] >= 0)
-        stops = nodes["first_split"] + 1 + nodes["n_compete"] + nodes["n_surrogate"]
-        for node, rows in self.rows_by_node(inner) if self.training else ((node, None) for node in inner):
-            for split in range(nodes["first_split"][node], stops[node]):
-                cut, variable = cuts[split], variables[split]
-                if not self.schema.variables[variable].levels and _shortened(cut, FEWEST_DIGITS) != cut:
-                    values = self.training.design.x[variable][rows] if self.training else None
-                    digits[split] = _digits_to_divide(cut, values)
+        on_numbers = ~self.on_factor
+        splits = self.trees.splits[on_numbers]
+        room = np.zeros(len(splits))
+        if self.training is not None and len(splits):
+            rows, starts, stops = self.rows_by_node()
+            owners = self.split_nodes[on_numbers]
+            measure_room(self.training.design.x, rows, starts[owners], stops[owners], splits, room)
+        digits = np.full(len(on_numbers), FEWEST_DIGITS, np.int8)
+        digits[on_numbers] = fewest_digits(splits["cut"], room)
         return digits
 
     @cached_property
@@ -195,32 +198,12 @@ class State:
                 return self._one_row.end(x), index.view()
         return forest.find_ends(self.trees, x, rows)[0], index.copy()
 
-    def rows_by_node(self, positions: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        """Some nodes, each with the rows of the training design that reach it."""
+    def rows_by_node(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The tree's rows of the training design, and where those that reach each node start and stop."""
         ends, members = self.find_ends()[0], self.require_training("listing rows").rows
         order = np.argsort(ends, kind="stable")
-        rows = order if members is None else members[order]
         starts = np.searchsorted(ends[order], np.arange(len(self.trees.nodes) + 1))
-        for node in positions.tolist():
-            yield node, rows[starts[node] : starts[self.subtree_stops[node]]]
-
-
-def _shortened(cut: float, digits: int) -> float:
-    return float(f"{cut:.{digits}g}")
-
-
-def _digits_to_divide(cut: float, values: np.ndarray | None) -> int:
-    """The fewest digits from which on the printed cut has the same values below it as the cut."""
-    below, above = np.nextafter(cut, -np.inf), cut
-    if values is not None:
-        below = np.where(values < cut, values, -np.inf).max()
-        above = np.where(values >= cut, values, np.inf).min()
-    # No number of digits rounds further from the cut than a smaller one does.
-    room = min(cut - float(below), float(above) - cut)
-    for digits in range(FEWEST_DIGITS, EXACT_DIGITS):
-        if (shown := _shortened(cut, digits)) == cut or abs(shown - cut) < room:
-            return digits
-    return EXACT_DIGITS
+        return order if members is None else members[order], starts[:-1], starts[self.subtree_stops]
 
 
 class PickledTrees:

@@ -21,15 +21,28 @@ def summary(state: State, cp: float) -> text.Text:
     lines += text.cp_lines(state, numbers.DIGITS) + _importance_lines(state)
     listed = np.flatnonzero((nodes["parent"] < 0) | (complexity[nodes["parent"]] > cp))
     listed = listed[np.argsort(state.numbers[listed])]
-    rules = _rule_texts(state)
-    for node, description in zip(listed.tolist(), _descriptions(state, listed), strict=True):
-        inner = nodes["left"][node] >= 0
-        heading = f"Node number {state.numbers[node]}: {nodes['n'][node]} observations"
-        if inner and complexity[node] >= cp:
-            heading += f",    complexity param={numbers.rounded([complexity[node]])[0]}"
+    split_lines = _split_lines(state)
+    counts, complexities = nodes["n"].tolist(), numbers.rounded_apart(complexity[listed])
+    records = nodes[listed][["n", "left", "right", "first_split", "n_compete", "n_surrogate"]].tolist()
+    for number, record, own, shown, description in zip(
+        state.numbers[listed].tolist(),
+        records,
+        complexity[listed].tolist(),
+        complexities,
+        _descriptions(state, listed),
+        strict=True,
+    ):
+        n, left, right, first, n_compete, n_surrogate = record
+        heading = f"Node number {number}: {n} observations"
+        if left >= 0 and own >= cp:
+            heading += f",    complexity param={shown}"
         lines += ["", heading, description]
-        if inner and complexity[node] > cp:
-            lines += _split_lines(state, node, rules)
+        if left >= 0 and own > cp:
+            stop = first + 1 + n_compete
+            lines += [_sons_line(number, n, counts[left], counts[right]), "  Primary splits:"]
+            lines += split_lines[first:stop]
+            if n_surrogate:
+                lines += ["  Surrogate splits:", *split_lines[stop : stop + n_surrogate]]
     return text.Text("\n".join([*lines, ""]))
 
 
@@ -49,7 +62,12 @@ def _descriptions(state: State, listed: np.ndarray) -> Iterator[str]:
         with np.errstate(invalid="ignore"):  # a prior of 0 can leave a node no probability
             losses = nodes["risk"] / (state.trees.nodes["weight"][0] * reach)
         for name, loss, share, counts, shares in zip(
-            names, losses, reach, totals, criterion.probabilities(totals), strict=True
+            names,
+            losses.tolist(),
+            reach.tolist(),
+            totals.tolist(),
+            criterion.probabilities(totals).tolist(),
+            strict=True,
         ):
             yield (
                 f"  predicted class={name}  expected loss={general(loss)}  P(node) ={general(share)}\n"
@@ -57,8 +75,8 @@ def _descriptions(state: State, listed: np.ndarray) -> Iterator[str]:
                 f"   probabilities: {' '.join(f'{each:5.3f}' for each in shares)} "
             )
         return
-    means = map(general, nodes["risk"] / nodes["weight"])
-    for value, mean, own in zip(map(general, nodes["value"]), means, totals, strict=True):
+    means = map(general, (nodes["risk"] / nodes["weight"]).tolist())
+    for value, mean, own in zip(map(general, nodes["value"].tolist()), means, totals.tolist(), strict=True):
         if criterion.code == ANOVA:
             yield f"  mean={value}, MSE={mean} "
         elif criterion.code == RATE:
@@ -67,53 +85,71 @@ def _descriptions(state: State, listed: np.ndarray) -> Iterator[str]:
             yield f"  label={' '.join(map(general, own))}, mean deviance={mean} "
 
 
-def _rule_texts(state: State) -> list[str]:
-    """Where each split sends rows."""
-    records, variables = state.trees.splits, state.schema.variables
-    cuts = {
-        split: _cut(state, split)
-        for split, code in enumerate(records["variable"].tolist())
-        if not variables[code].levels
-    }
-    width = max(map(len, cuts.values()), default=0)
+def _sons_line(number: int, n: int, n_left: int, n_right: int) -> str:
+    line = f"  left son={2 * number} ({n_left} obs) right son={2 * number + 1} ({n_right} obs)"
+    if staying := n - n_left - n_right:
+        line += f", {text.observations(staying)} remain{'s' * (staying == 1)}"
+    return line
+
+
+def _split_lines(state: State) -> list[str]:
+    """A line for each split. A node's surrogates are aligned as one block, and its others as another."""
+    is_surrogate = state.split_roles == 2
+    blocks = 2 * state.split_nodes + is_surrogate
+    names, rules = tables.split_names(state).tolist(), _rule_texts(state)
+    widths = numbers.widest(rules, blocks)
+    merits = np.empty(len(blocks), object)
+    merits[~is_surrogate] = _improvements(state, ~is_surrogate)
+    merits[is_surrogate] = _agreements(state, is_surrogate)
     return [
-        f"< {cuts[split]:<{width}} to the {'left, ' if record['low_side'] == LEFT else 'right,'}"
-        if split in cuts
-        else f"splits as  {''.join(_SIDE_LETTERS[tables.level_sides(state, record) + 1])},"
-        for split, record in enumerate(records)
+        f"      {name} {rule} {merit}"
+        for name, rule, merit in zip(
+            map(str.ljust, names, numbers.widest(names, blocks).tolist()),
+            map(str.ljust, rules, np.where(widths <= _LONGEST_PADDED, widths, 0).tolist()),
+            merits,
+            strict=True,
+        )
     ]
 
 
-def _cut(state: State, split: int) -> str:
-    record = state.trees.splits[split]
-    dated = state.schema.variables[record["variable"]].kind in ("date", "duration")
-    if dated or state.cut_digits[split] > numbers.DIGITS:
-        return text.cut_text(state, split)
-    return numbers.rounded([record["cut"]])[0]
+def _rule_texts(state: State) -> list[str]:
+    """Where each split sends rows."""
+    records, on_numbers = state.trees.splits, np.flatnonzero(~state.on_factor)
+    rules = np.empty(len(records), object)
+    cuts = numbers.padded(_cuts(state, on_numbers))
+    low_is_left = (records["low_side"][on_numbers] == LEFT).tolist()
+    rules[on_numbers] = [
+        f"< {cut} to the {'left, ' if left else 'right,'}"
+        for cut, left in zip(cuts, low_is_left, strict=True)
+    ]
+    for split in np.flatnonzero(state.on_factor):
+        sides = tables.level_sides(state, records[split])
+        rules[split] = f"splits as  {''.join(_SIDE_LETTERS[sides + 1].tolist())},"
+    return rules.tolist()
 
 
-def _split_lines(state: State, node: int, rules: list[str]) -> list[str]:
-    nodes, number = state.trees.nodes, state.numbers[node]
-    record = nodes[node]
-    n_left, n_right = nodes["n"][record["left"]], nodes["n"][record["right"]]
-    sons = f"  left son={2 * number} ({n_left} obs) right son={2 * number + 1} ({n_right} obs)"
-    if staying := int(record["n"] - n_left - n_right):
-        sons += f", {text.observations(staying)} remain{'s' * (staying == 1)}"
+def _cuts(state: State, splits: np.ndarray) -> list[str]:
+    """The cuts at some positions as R rounds them, unless they are dates or need more digits."""
+    records = state.trees.splits[splits]
+    dated = np.array([variable.kind in ("date", "duration") for variable in state.schema.variables], bool)
+    special = dated[records["variable"]] | (state.cut_digits[splits] > numbers.DIGITS)
+    cuts = np.empty(len(splits), object)
+    cuts[special] = text.cut_texts(state, splits[special])
+    cuts[~special] = numbers.rounded_apart(records["cut"][~special])
+    return cuts.tolist()
 
-    def block(first: int, count: int) -> tuple[np.ndarray, list[str]]:
-        splits, own = state.trees.splits[first : first + count], rules[first : first + count]
-        names = numbers.padded([state.schema.variables[code].name for code in splits["variable"]])
-        own = numbers.padded(own) if max(map(len, own)) <= _LONGEST_PADDED else own
-        return splits, [f"      {name} {rule}" for name, rule in zip(names, own, strict=True)]
 
-    splits, starts = block(record["first_split"], 1 + record["n_compete"])
-    lines = [sons, "  Primary splits:"]
-    for start, gain, count in zip(starts, numbers.rounded(splits["improve"]), splits["count"], strict=True):
-        lines.append(f"{start} improve={gain}, ({record['n'] - count} missing)")
-    if record["n_surrogate"]:
-        splits, starts = block(record["first_split"] + len(splits), record["n_surrogate"])
-        agrees, adjs = (numbers.aligned(splits[name].round(3)) for name in ("improve", "adj"))
-        lines.append("  Surrogate splits:")
-        for start, agree, adj, count in zip(starts, agrees, adjs, splits["count"], strict=True):
-            lines.append(f"{start} agree={agree}, adj={adj}, ({count} split)")
-    return lines
+def _improvements(state: State, chosen: np.ndarray) -> list[str]:
+    splits, owners = state.trees.splits[chosen], state.split_nodes[chosen]
+    gains = numbers.rounded(splits["improve"], owners)
+    missing = (state.trees.nodes["n"][owners] - splits["count"]).tolist()
+    return [f"improve={gain}, ({count} missing)" for gain, count in zip(gains, missing, strict=True)]
+
+
+def _agreements(state: State, chosen: np.ndarray) -> list[str]:
+    splits, owners = state.trees.splits[chosen], state.split_nodes[chosen]
+    agrees, adjs = (numbers.aligned(splits[name].round(3), groups=owners) for name in ("improve", "adj"))
+    return [
+        f"agree={agree}, adj={adj}, ({count} split)"
+        for agree, adj, count in zip(agrees, adjs, splits["count"].tolist(), strict=True)
+    ]

@@ -64,10 +64,12 @@ def by_leaf(state: State) -> dict[int, Curve]:
     training = state.require_training("a Kaplan-Meier curve")
     everyone = follow_up(training.design.response, training.request.weights)
     are_counts = not (everyone.weights[training.selection] % 1).any()
-    return {
-        leaf: _kaplan_meier(everyone.take(rows[everyone.weights[rows] > 0]), are_counts)
-        for leaf, rows in state.rows_by_node(np.flatnonzero(state.trees.nodes["left"] < 0))
-    }
+    rows, starts, stops = state.rows_by_node()
+    curves = {}
+    for leaf in np.flatnonzero(state.trees.nodes["left"] < 0).tolist():
+        own = rows[starts[leaf] : stops[leaf]]
+        curves[leaf] = _kaplan_meier(everyone.take(own[everyone.weights[own] > 0]), are_counts)
+    return curves
 
 
 def _kaplan_meier(rows: FollowUp, are_counts: bool) -> Curve:

@@ -67,16 +67,20 @@ def levels_sent(state: State, split: Any, side: int) -> tuple[Any, ...]:
     return tuple(levels[code] for code in np.flatnonzero(level_sides(state, split) == side))
 
 
+def split_names(state: State) -> np.ndarray:
+    """The name of each split's variable."""
+    return np.array(_names(state), object)[state.trees.splits["variable"]]
+
+
 def splits(state: State) -> pd.DataFrame:
-    records, variables = state.trees.splits, state.schema.variables
-    on_factor = np.array([bool(variable.levels) for variable in variables])[records["variable"]]
+    records, on_factor = state.trees.splits, state.on_factor
     left = np.array([">=", "<"], object)[(records["low_side"] == LEFT).astype(np.intp)]
     for index in on_factor.nonzero()[0]:
         left[index] = levels_sent(state, records[index], LEFT)
     columns = {
         "node": state.numbers[state.split_nodes],
         "role": ROLES[state.split_roles],
-        "var": np.array(_names(state), object)[records["variable"]],
+        "var": split_names(state),
         "threshold": np.where(on_factor, np.nan, records["cut"]),
         "left": pd.Series(left, dtype=object),
         "improve": records["improve"],

@@ -7,7 +7,8 @@ import numpy as np
 
 from gputree.methods import Classes
 from gputree.tree import numbers, tables
-from gputree.tree.state import FEWEST_DIGITS, State
+from gputree.tree.cut_digits import FEWEST_DIGITS
+from gputree.tree.state import State
 from gputree_kernels.records import LEFT, RIGHT
 
 _TITLES = {
@@ -25,28 +26,34 @@ class Text(str):
         return str(self)
 
 
-def cut_text(state: State, split: int, digits: int = numbers.DIGITS) -> str:
-    """The cut of the split at a position, with more than `digits` where those would misplace a row."""
-    record = state.trees.splits[split]
-    cut = float(record["cut"])
-    dated = state.schema.variables[record["variable"]].format_cut(cut)
-    return dated or numbers.general(cut, max(digits, int(state.cut_digits[split])))
+def cut_texts(state: State, splits: np.ndarray | list[int], digits: int = numbers.DIGITS) -> list[str]:
+    """The cuts of the splits at some positions, with more than `digits` where those would misplace a row."""
+    records, variables = state.trees.splits[splits], state.schema.variables
+    counts = state.cut_digits[splits].tolist()
+    return [
+        variables[code].format_cut(cut) or numbers.general(cut, max(digits, count))
+        for (code, cut), count in zip(records[["variable", "cut"]].tolist(), counts, strict=True)
+    ]
 
 
 def branch_labels(state: State, digits: int = numbers.DIGITS) -> list[str]:
     """For each node in preorder, the condition that leads to it: `root`, `x< 2.5`, `x>=2.5` or `g=a,b`."""
-    nodes = state.trees.nodes
-    labels = ["root"] * len(nodes)
-    for left, right, split in nodes[["left", "right", "first_split"]][nodes["left"] >= 0].tolist():
-        record = state.trees.splits[split]
-        variable = state.schema.variables[record["variable"]]
+    nodes, splits, names = state.trees.nodes, state.trees.splits, tables.split_names(state)
+    inner = nodes[nodes["left"] >= 0]
+    on_factor = state.on_factor[inner["first_split"]]
+    labels = np.full(len(nodes), "root", object)
+    for left, right, split in inner[on_factor][["left", "right", "first_split"]].tolist():
         for child, side in ((left, LEFT), (right, RIGHT)):
-            if variable.levels:
-                condition = "=" + ",".join(map(str, tables.levels_sent(state, record, side)))
-            else:
-                condition = ("< " if side == record["low_side"] else ">=") + cut_text(state, split, digits)
-            labels[child] = variable.name + condition
-    return labels
+            levels = tables.levels_sent(state, splits[split], side)
+            labels[child] = f"{names[split]}={','.join(map(str, levels))}"
+    cutting = inner[~on_factor]
+    primaries = cutting["first_split"]
+    cuts = np.array(cut_texts(state, primaries, digits), object)
+    for children, side in ((cutting["left"], LEFT), (cutting["right"], RIGHT)):
+        labels[children] = (
+            names[primaries] + np.where(splits["low_side"][primaries] == side, "< ", ">=") + cuts
+        )
+    return labels.tolist()
 
 
 def paths(state: State, nodes: Any, labels: list[str] | None = None) -> dict[int, list[str]]:
@@ -81,11 +88,11 @@ def _value_texts(state: State) -> Iterable[str]:
     if not isinstance(state.criterion, Classes):
         return numbers.rounded(state.trees.nodes["value"])
     shares = state.criterion.probabilities(state.trees.totals)
-    width, flat = shares.shape[1], shares.ravel().tolist()
+    width, flat = shares.shape[1], shares.ravel()
     if width < 5:
         texts = numbers.aligned(flat, least_decimals=numbers.DIGITS)
     else:
-        texts = [numbers.general(share, 2) for share in flat]
+        texts = [numbers.general(share, 2) for share in flat.tolist()]
     return (
         f"{label} ({' '.join(texts[node * width : (node + 1) * width])})"
         for node, label in enumerate(tables.values(state))

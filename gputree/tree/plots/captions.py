@@ -92,7 +92,8 @@ def question_lines(state: State, node: int, digits: int, narrow: bool, side: int
     else:
         # As in the printed tree, a cut has the digits that it needs to divide the rows.
         whole = len(f"{abs(split['cut']):.0f}") if abs(split["cut"]) < 1e9 else 0
-        condition = f"{'<' if low else '≥'} {text.cut_text(state, position, max(digits, whole))}"
+        (cut,) = text.cut_texts(state, [position], max(digits, whole))
+        condition = f"{'<' if low else '≥'} {cut}"
     return [f"{name} {condition}"] if len(name) + len(condition) < width else [name, condition]
 
 
