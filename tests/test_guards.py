@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from gputree_kernels.blocks import Block, Strided, array, integer
+from gputree_kernels.blocks import Block, Strided, array, copy_bytes, host_address, integer
 from gputree_kernels.records import NODE, SPLIT
 from processes import run_python
 
@@ -47,6 +47,20 @@ def test_a_block_takes_views_and_arrays_that_are_marked_as_strided():
     block = Example(size=np.int32(3), values=Strided(values), nodes=nodes)
     assert block.words.tolist() == [3, values.ctypes.data, nodes.ctypes.data]
     assert block.values is values
+
+
+def test_an_address_is_that_of_the_first_item_of_any_view():
+    table = np.zeros((4, 6))
+    for view in table, table.T[2:], table[::-1], np.broadcast_to(table[1], (3, 6)), np.empty(0, NODE):
+        assert host_address(view) == view.ctypes.data
+
+
+def test_bytes_are_copied_with_their_padding_and_never_past_the_target():
+    source, target = np.full(2 * NODE.itemsize, 7, np.uint8).view(NODE), np.zeros(3, NODE)
+    copy_bytes(target, source)
+    assert target.view(np.uint8).tolist() == [7] * source.nbytes + [0] * NODE.itemsize
+    with pytest.raises(ValueError, match="broadcast"):
+        copy_bytes(source, target)
 
 
 @pytest.mark.gpu

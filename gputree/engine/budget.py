@@ -1,6 +1,6 @@
 """Cutting work into parts that fit in memory. No result depends on where the cuts fall."""
 
-import numpy as np
+from itertools import accumulate
 
 from gputree_kernels.threads import stretches
 
@@ -10,7 +10,7 @@ _PARTS_PER_BUDGET = 16  # most of a budget is for the table and the workspace
 
 def split(
     n_items: int,
-    sizes: float | np.ndarray,
+    sizes: float | list[int],
     memory: float | None = None,
     least: int = 1,
     most: int | None = None,
@@ -20,8 +20,9 @@ def split(
     `sizes` has the bytes of any item, or of each. `least` and `most` bound a part of items of one size.
     """
     room = _BYTES_PER_PART if memory is None else min(_BYTES_PER_PART, memory / _PARTS_PER_BUDGET)
-    if not isinstance(sizes, np.ndarray):
+    if not isinstance(sizes, list):
         length = max(int(room // max(sizes, 1)), least)
         return stretches(n_items, min(length, most or length))
-    starts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // room, prepend=-1)).tolist()
+    parts = [before // room for before in accumulate(sizes, initial=0)]
+    starts = [item for item in range(n_items) if item == 0 or parts[item] != parts[item - 1]]
     return list(map(range, starts, [*starts[1:], n_items]))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gputree_kernels.heldout import add_by_visit, add_over_ranges, list_visits
+from gputree_kernels.heldout import add_by_visit, add_over_cuts, list_visits
 from gputree_kernels.inputs import Trees
 from gputree_kernels.rules.arithmetic import TOLERANCE
 from gputree_kernels.threads import stretches
@@ -21,15 +21,17 @@ def prunings(nodes: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray, n
     inner = is_inner.nonzero()[0]
     if not len(inner):
         return nodes["complexity"].copy(), np.zeros(1, np.int64), risks.copy()
-    inner = inner[np.argsort(-nodes["complexity"][inner], kind="stable")]
+    inner = inner[(-nodes["complexity"][inner]).argsort(kind="stable")]
     values, stays = nodes["complexity"][inner], nodes["stay_risk"][inner]
-    drops = risks[inner] - (risks[nodes["left"][inner]] + risks[nodes["right"][inner]] + stays)
+    steps = np.empty(len(inner) + 1)  # what each split takes off the risk, and then what is left
+    steps[:-1] = risks[inner] - (risks[nodes["left"][inner]] + risks[nodes["right"][inner]] + stays)
+    steps[-1] = risks[~is_inner].sum() + stays.sum()
     # From the leaves upward, so that a small risk is never the difference of large ones.
-    above = np.cumsum(np.concatenate([[risks[~is_inner].sum() + stays.sum()], drops[::-1]]))[::-1]
+    above = steps[::-1].cumsum()[::-1]
     above[0] = risks[0]
-    firsts = np.concatenate(
-        [[True], values[:-1] - values[1:] > TOLERANCE * np.abs(values[:-1]), [True]]
-    ).nonzero()[0]
+    is_first = np.ones(len(steps), bool)
+    is_first[1:-1] = values[:-1] - values[1:] > TOLERANCE * np.abs(values[:-1])
+    firsts = is_first.nonzero()[0]
     return np.concatenate([values, [alpha]])[firsts], firsts, above[firsts]
 
 
@@ -62,7 +64,7 @@ def sum_by_node(trees: Trees, rows: np.ndarray, ends: np.ndarray, terms: Terms) 
 
 def first_pruning(complexity: np.ndarray, cuts: np.ndarray) -> np.ndarray:
     """The first of the descending `cuts` that each complexity exceeds, or their number."""
-    return np.searchsorted(-cuts, TOLERANCE * np.abs(complexity) - complexity, side="right")
+    return (-cuts).searchsorted(TOLERANCE * np.abs(complexity) - complexity, "right")
 
 
 class SumsByPruning:
@@ -73,25 +75,18 @@ class SumsByPruning:
         self._sums = np.zeros((2 * len(cuts), n_terms))
 
     def place(self, trees: Trees, by_node: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The range of cuts at which each sum counts. A tree's cuts are scaled by its share of weight."""
-        nodes, n_cuts = trees.nodes, len(self.cuts)
-        sums = by_node.reshape(2 * len(nodes), -1)
-        used = np.flatnonzero(sums.any(axis=1))
-        owners, ends_there = used >> 1, used & 1
-        shares = shares[np.searchsorted(trees.roots, owners, side="right") - 1]
-        complexity, parents = nodes["complexity"], nodes["parent"][owners]
-        starts = np.where(parents >= 0, first_pruning(complexity[parents] / shares, self.cuts), 0)
-        return (
-            starts,
-            np.where(ends_there, n_cuts, first_pruning(complexity[owners] / shares, self.cuts)),
-            sums[used],
-        )
+        """What `add` takes. Any thread may call this. A tree's cuts are scaled by its share of weight."""
+        parents = trees.nodes["parent"].copy()
+        owners = trees.roots[1:].searchsorted(np.arange(len(parents)), "right")
+        return parents, first_pruning(trees.nodes["complexity"] / shares[owners], self.cuts), by_node
 
     def add(self, placed: tuple[np.ndarray, ...]) -> None:
-        starts, stops, sums = placed
-        add_over_ranges(starts, stops, sums, self._sums)
+        parents, firsts, by_node = placed
+        add_over_cuts(parents, firsts, by_node, self._sums)
 
     def totals(self) -> np.ndarray:
         """Cut x term."""
-        places = np.arange(len(self.cuts), len(self._sums))
-        return sum(self._sums[places >> up] for up in range(len(self._sums).bit_length()))  # type: ignore[return-value]
+        places, totals = np.arange(len(self.cuts), len(self._sums)), self._sums[len(self.cuts) :].copy()
+        for up in range(1, len(self._sums).bit_length()):
+            totals += self._sums.take(places >> up, axis=0)
+        return totals

@@ -1,8 +1,9 @@
 """The one reader of `xval`, and the drawing of folds: repeated, stratified or grouped."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from numbers import Real
 from typing import Any
 
@@ -26,7 +27,7 @@ class Folds:
     """
 
     numbers: list[np.ndarray]
-    labels: list[pd.Index]
+    labels: Sequence[pd.Index | range]
     own_marks: dict[int, np.ndarray] = field(default_factory=dict)
 
     @cached_property
@@ -63,7 +64,7 @@ class Folds:
         for numbers, labels in zip(self.numbers, self.labels, strict=True):
             low, high = max(folds.start - first, 0), min(folds.stop - first, len(labels))
             if low < high:
-                rows.append(np.flatnonzero((numbers > low) & (numbers <= high)))
+                rows.append(((numbers > low) & (numbers <= high)).nonzero()[0])
                 places.append(numbers[rows[-1]] + (first - folds.start - 1))
             first += len(labels)
         return np.concatenate(rows), np.concatenate(places)
@@ -71,10 +72,11 @@ class Folds:
     def shares(self, weights: np.ndarray | None) -> np.ndarray:
         """The share of the weight that each fold trains on."""
         if len(self.numbers) == 1 and self.are_labels:
-            held_out = np.bincount(self.numbers[0], weights)[1:]
+            held_out = np.bincount(self.numbers[0], weights)[1:].tolist()
             # The folds before and after are added up, since subtracting one from the total could cancel.
-            before, after = np.cumsum(held_out), np.cumsum(held_out[::-1])[::-1]
-            return (np.append(0, before[:-1]) + np.append(after[1:], 0)) / before[-1]
+            before = list(accumulate(held_out, initial=0))
+            after = list(accumulate(held_out[:0:-1], initial=0))[::-1]
+            return np.add(before[:-1], after) / before[-1]
         weights = np.ones(len(self.numbers[0])) if weights is None else weights
         trained = np.array([weights[self.training(fold)].sum() for fold in range(len(self))])
         return trained / weights[self.numbers[0] != 0].sum()
@@ -101,7 +103,7 @@ class Folds:
         if not self.are_labels:
             rows = design.rows
             return [(rows[self.training(fold)], rows[self.held_out(fold)]) for fold in range(len(self))]
-        columns = {at + 1: self.labels[at].array[own - 1] for at, own in enumerate(self.numbers)}
+        columns = {at + 1: pd.Index(self.labels[at]).array[own - 1] for at, own in enumerate(self.numbers)}
         return pd.DataFrame(columns, design.index).rename_axis(columns="repeat")
 
 
@@ -145,7 +147,7 @@ def read_folds(
             strata = _group_strata(owners, strata)
         drawn = [_draw_folds(n_units, n_folds, seed, repeat, strata) for repeat in range(repeats)]
         numbers = drawn if owners is None else [own[owners] for own in drawn]
-        labels = [pd.RangeIndex(1, n_folds + 1)] * repeats
+        labels: list[pd.Index | range] = [range(1, n_folds + 1)] * repeats
     else:
         columns = [design.per_row(column, "xval")[rows] for column in _label_columns(xval, repeats)]
         numbers = [_number_folds(column) for column in columns]
@@ -240,7 +242,7 @@ def _from_pairs(
         if not np.array_equal(train | test, members):
             own_marks[fold] = test * np.int32(sizes[-1]) + train * np.int32(_NEVER_HELD_OUT)
         check_size(len(numbers) + len(own_marks), fold + 1)
-    return Folds(numbers, [pd.RangeIndex(1, size + 1) for size in sizes], own_marks)
+    return Folds(numbers, [range(1, size + 1) for size in sizes], own_marks)
 
 
 def _label_columns(xval: Any, repeats: int | None) -> list[Any]:

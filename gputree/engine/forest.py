@@ -12,29 +12,54 @@ from gputree.data.matrix import Matrix, on_gpu
 from gputree.engine import budget, slim
 from gputree.engine.devices import Resources, is_on, run_somewhere
 from gputree_kernels.backend import Backend
-from gputree_kernels.blocks import Array, Strided
+from gputree_kernels.blocks import Array, Strided, copy_bytes
 from gputree_kernels.cpu.backend import CpuBackend
 from gputree_kernels.inputs import Trees
 from gputree_kernels.pruning import assess_trees, copy_trees
 from gputree_kernels.records import MAX_DEPTH, NODE, SPLIT
 from gputree_kernels.rules.descent import Descent
 
+_NO_NODES, _NO_SPLITS = np.empty(0, NODE), np.empty(0, SPLIT)
+_NO_SIDES, _NO_ROOTS = np.empty(0, np.int8), np.empty(0, np.int64)
+
+
+def _blank(length: int, dtype: np.dtype) -> np.ndarray:
+    """Zeros, since records have padding and a model file must not hold stray memory."""
+    return np.frombuffer(np.zeros(length * dtype.itemsize, np.uint8), dtype)
+
 
 class ForestBuilder:
-    """Collects trees, each in preorder and contiguous, so that `roots` ascends."""
+    """Collects trees, each in preorder and contiguous, so that `roots` ascends.
 
-    def __init__(self, like: Trees) -> None:
+    It starts with room for `n_additions` like the first.
+    """
+
+    def __init__(self, like: Trees, n_additions: int = 1) -> None:
+        self._n_additions = n_additions
         self._ends = np.zeros(8, np.int64)
-        self._store = self._allocate(like, 0, 0, 0, 0)
+        totals = np.empty((0, like.totals.shape[1]))
+        self._store = Trees(_NO_NODES, totals, _NO_SPLITS, _NO_SIDES, _NO_ROOTS, like.n_levels)
 
-    @staticmethod
-    def _allocate(like: Trees, n_nodes: int, n_splits: int, n_sides: int, n_roots: int) -> Trees:
-        # Zeros, since records have padding and a model file must not hold stray memory.
-        nodes, splits = np.zeros(n_nodes, NODE), np.zeros(n_splits, SPLIT)
-        totals = np.empty((n_nodes, like.totals.shape[1]))
-        return Trees(
-            nodes, totals, splits, np.empty(n_sides, np.int8), np.empty(n_roots, np.int64), like.n_levels
+    def _enlarge(self) -> None:
+        old, ends = self._store, self._ends.tolist()
+        n_held, needs = ends[3], ends[4:]
+        rooms = len(old.nodes), len(old.splits), len(old.sides), len(old.roots)
+        n_nodes, n_splits, n_sides, n_roots = [
+            room if need <= room else max(need if n_held else need * self._n_additions, 2 * room)
+            for need, room in zip(needs, rooms, strict=True)
+        ]
+        store = Trees(
+            _blank(n_nodes, NODE),
+            np.empty((n_nodes, old.totals.shape[1])),
+            _blank(n_splits, SPLIT),
+            np.empty(n_sides, np.int8),
+            np.empty(n_roots, np.int64),
+            old.n_levels,
         )
+        if n_held:
+            for new, held in zip(store[:5], self.trees()[:5], strict=True):
+                copy_bytes(new, held)
+        self._store = store  # only now, so that an interrupt loses nothing
 
     def add(
         self,
@@ -48,17 +73,7 @@ class ForestBuilder:
         inner = source.nodes["left"] >= 0 if inner is None else inner
         complexity = source.nodes["complexity"].copy() if complexity is None else complexity
         while not copy_trees(tuple(source), roots, inner, complexity, tuple(self._store), self._ends):
-            held, old = self.trees(), self._store
-            rooms = len(old.nodes), len(old.splits), len(old.sides), len(old.roots)
-            needs = self._ends[4:].tolist()
-            sizes = (
-                room if need <= room else max(need, 2 * room) for need, room in zip(needs, rooms, strict=True)
-            )
-            store = self._allocate(old, *sizes)
-            if len(held.roots):
-                for new, piece in zip(store[:5], held[:5], strict=True):
-                    new[: len(piece)].view(np.uint8)[...] = piece.view(np.uint8)
-            self._store = store  # only now, so that an interrupt loses nothing
+            self._enlarge()
 
     def add_pruned(
         self,
@@ -143,7 +158,7 @@ def find_ends(trees: Trees, x: Matrix, rows: np.ndarray | None = None) -> np.nda
     return run_somewhere(lambda backend: Rows(x, backend, rows).ends(trees), Resources(), visits=0, x=x)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Rows:
     """Rows to send down trees on a device: those of `x` (variable x row) that `picks` lists, or all.
 
@@ -156,7 +171,7 @@ class Rows:
 
     def __post_init__(self) -> None:
         if on_gpu(self.x) and not is_on(self.x, self.backend):
-            object.__setattr__(self, "x", to_host(self.x))
+            self.x = to_host(self.x)
 
     def __len__(self) -> int:
         return self.x.shape[1] if self.picks is None else len(self.picks)
@@ -213,6 +228,7 @@ def tree_fields(trees: Trees) -> dict[str, Any]:
 
 def _in_place(x: np.ndarray) -> dict[str, Any]:
     """The fields by which a descent reads an array of any strides."""
-    x = np.require(x, np.float64, "A") if isinstance(x, np.ndarray) else x
-    variable_stride, row_stride = (stride // x.itemsize for stride in x.strides)
+    if isinstance(x, np.ndarray):
+        x = x.astype(np.float64, copy=not x.flags.aligned)
+    variable_stride, row_stride = x.strides[0] // x.itemsize, x.strides[1] // x.itemsize
     return {"x": Strided(x), "variable_stride": variable_stride, "row_stride": row_stride}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -178,8 +179,11 @@ class Engine:
             return _BYTES_PER_VALUE * x.size
         return x.nbytes if is_on(x, self.backend) else 0
 
-    def _pool_bytes(self, plans: Sequence[Plan]) -> np.ndarray:
+    def _pool_bytes(self, plans: Sequence[Plan]) -> list[int]:
         """For each plan, the size of the weights, marks and responses that the one before it lacks."""
-        owners = np.array([(id(plan.weights), id(plan.marks), id(plan.criterion)) for plan in plans])
-        per_row = np.array([8, 4, 24 * plans[0].criterion.own_response])
-        return (np.diff(owners, axis=0, prepend=owners[:1]) != 0) @ per_row * self.design.n_rows
+        n_rows, sizes = self.design.n_rows, [0]
+        for before, plan in pairwise(plans):
+            per_row = 8 * (plan.weights is not before.weights) + 4 * (plan.marks is not before.marks)
+            per_row += 24 * (plan.criterion is not before.criterion and plan.criterion.own_response)
+            sizes.append(per_row * n_rows)
+        return sizes

@@ -1,6 +1,7 @@
 """Describing trees to grow, and packing those descriptions into a batch."""
 
 import math
+import struct
 from collections.abc import Callable, Hashable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -21,7 +22,8 @@ _USUAL_CLASSES, _USUAL_LEVELS = 8, 24
 _MOST_EVEN_L2 = 2.0**58
 
 _BLANK: dict[str, Any] = dict.fromkeys(TREE.names or (), 0) | {"imitated": -1}
-_in_order = itemgetter(*TREE.names or ())
+_in_order = itemgetter(*_BLANK)
+_to_bytes = struct.Struct("".join(TREE[name].char for name in _BLANK)).pack  # quicker than NumPy's way
 
 
 class Gradients(NamedTuple):
@@ -85,7 +87,7 @@ class _Pool:
     def start_of(self, key: Hashable, make: Callable[[], Any]) -> int:
         """Where a piece starts. It is made and added if its key is new."""
         if key not in self.starts:
-            piece = np.ravel(make())
+            piece = make().ravel()
             self.starts[key] = self.length
             self.pieces.append(piece)
             self.length += piece.size
@@ -102,15 +104,25 @@ class _Packer:
 
     def __init__(self, response: Response, n_variables: int) -> None:
         self.response, self.n_variables = response, n_variables
+        self._no_draw = Draw(n_variables, 0)
         self.marks, self.weights = _Pool(np.int32), _Pool(np.float64)
         self.responses, self.numbers = _Pool(np.float64), _Pool(np.float64)
-        self._shared: dict[Hashable, tuple[Any, ...]] = {}
+        self._shared: dict[Hashable, dict[str, Any]] = {}
 
-    def record(self, plan: Plan) -> tuple[Any, ...]:
-        key = id(plan.control), id(plan.criterion), id(plan.imitated), id(plan.gradients)
+    def record(self, plan: Plan) -> bytes:
+        control, n_variables = plan.control, self.n_variables
+        key = id(control), id(plan.criterion), id(plan.imitated), id(plan.gradients)
         if key not in self._shared:
-            self._shared[key] = _in_order(self._shared_fields(plan))
-        return self._shared[key]
+            self._shared[key] = self._shared_fields(plan)
+        fields = self._shared[key]  # the last tree's own fields are overwritten
+        fields["marks"], fields["weights"] = self._place_marks(plan.marks), self._place_weights(plan.weights)
+        fields["holdout"], fields["whole"] = plan.holdout, plan.marks is None
+        fields["lazy"] = plan.lazy
+        fields["maxcompete"] = 0 if plan.lazy else min(control.maxcompete, n_variables - 1)
+        fields["cp"] = control.cp * plan.cp_factor
+        mtry, fields["key"], fields["draws_more"] = plan.draw or self._no_draw
+        fields["mtry"] = min(mtry, n_variables)
+        return _to_bytes(*_in_order(fields))
 
     def _shared_fields(self, plan: Plan) -> dict[str, Any]:
         control, criterion, gradients = plan.control, plan.criterion, plan.gradients
@@ -135,24 +147,6 @@ class _Packer:
             fields["maxsurrogate"] *= bool(plan.imitated.any())
         return fields
 
-    def own_fields(self, plans: Sequence[Plan]) -> dict[str, list[Any]]:
-        n_variables = self.n_variables
-        draws = [plan.draw or Draw(n_variables, 0) for plan in plans]
-        return {
-            "marks": [self._place_marks(plan.marks) for plan in plans],
-            "holdout": [plan.holdout for plan in plans],
-            "whole": [plan.marks is None for plan in plans],
-            "weights": [self._place_weights(plan.weights) for plan in plans],
-            "lazy": [plan.lazy for plan in plans],
-            "maxcompete": [
-                0 if plan.lazy else min(plan.control.maxcompete, n_variables - 1) for plan in plans
-            ],
-            "cp": [plan.control.cp * plan.cp_factor for plan in plans],
-            "mtry": [min(draw.mtry, n_variables) for draw in draws],
-            "key": [draw.key for draw in draws],
-            "draws_more": [draw.draws_more for draw in draws],
-        }
-
     def _place_marks(self, marks: np.ndarray | None) -> int:
         n_rows = len(self.response.values)
         return self.marks.start_of(id(marks), lambda: np.ones(n_rows, np.int32) if marks is None else marks)
@@ -161,18 +155,19 @@ class _Packer:
         return -1 if weights is None else self.weights.start_of(id(weights), lambda: weights)
 
 
+def _has_even_masses(plan: Plan) -> bool:
+    if plan.gradients is None:
+        return plan.criterion.even
+    return plan.gradients.unit_hessian and plan.gradients.l2 <= _MOST_EVEN_L2
+
+
 def pack(plans: Sequence[Plan], response: Response, n_variables: int) -> Batch:
     """The batch for plans that all have one method."""
     packer = _Packer(response, n_variables)
-    trees = np.array([packer.record(plan) for plan in plans], TREE)
-    for name, values in packer.own_fields(plans).items():
-        trees[name] = values
+    trees = np.frombuffer(bytearray().join(map(packer.record, plans)), TREE)
     weights = packer.weights.pieces
-    single = bool(trees["holdout"].all()) and all(piece.all() for piece in weights)
-    even = single and not weights and bool(trees["l2"].max() <= _MOST_EVEN_L2)
-    even = even and all(
-        plan.gradients.unit_hessian if plan.gradients else plan.criterion.even for plan in plans
-    )
+    single = all(plan.holdout for plan in plans) and all(piece.all() for piece in weights)
+    even = single and not weights and all(map(_has_even_masses, plans))
     first = plans[0]
     method, n_totals = (GRADIENT, 0) if first.gradients else (first.criterion.code, first.criterion.n_totals)
     pools = (pool.array() for pool in (packer.marks, packer.weights, packer.responses, packer.numbers))

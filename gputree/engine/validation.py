@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from itertools import chain
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +41,7 @@ class Request:
         if self.folds is None:
             return np.empty(0)
         shares = self.folds.shares(self.weights)
-        if not shares.all():
+        if np.count_nonzero(shares) < len(shares):
             raise ValueError(
                 "xval puts every row of positive weight in one fold, or out of one's training rows; "
                 "give other folds, or xval=0"
@@ -51,8 +51,10 @@ class Request:
         return shares
 
     def main_plan(self) -> Plan:
-        members = self.members if self.folds is None else self.folds.numbers[0] != 0
-        marks = None if members is None or members.all() else members.astype(np.int32)
+        members = self.members if self.folds is None else self.folds.numbers[0]
+        marks = None
+        if members is not None and np.count_nonzero(members) < len(members):
+            marks = (members != 0).astype(np.int32)
         return Plan(self.control, self.criterion, self.weights, marks)
 
     def fold_plans(self) -> list[Plan]:
@@ -89,22 +91,22 @@ class Fit:
 
     def table(self) -> np.ndarray:
         """CP, nsplit and rel_error; then xerror and xstd if there were folds."""
-        root = self.trees.nodes[0]
-        scale = root.risk or np.nan
+        risk, weight, n_rows = (self.trees.nodes[name].item(0) for name in ("risk", "weight", "n"))
+        scale = risk or np.nan
         columns = [self.complexities / scale, self.n_splits, self.risks / scale]
         if self.moments is not None:
             times_held_out, share_held_out = self.coverage
             first, second = self.moments.totals().T / times_held_out  # already in units of the root's risk
             with np.errstate(invalid="ignore", over="ignore"):  # an infinite error has no spread
-                spread = np.maximum(second - first * first / root.weight, 0) / share_held_out
-                columns += [first, np.sqrt(spread * (root.weight / root.n))]  # as if the mean weight were 1
+                spread = np.maximum(second - first * first / weight, 0) / share_held_out
+                columns += [first, np.sqrt(spread * (weight / n_rows))]  # as if the mean weight were 1
         return np.array(columns).T
 
 
 def fit_all(engine: Engine, requests: Sequence[Request], progress: Progress | None = None) -> list[Fit]:
     """Grow every tree and fold in as few batches as memory allows."""
     plans = [plan for request in requests for plan in (request.main_plan(), *request.fold_plans())]
-    starts = np.cumsum([0] + [1 + len(request.shares) for request in requests]).tolist()
+    starts = list(accumulate((1 + len(request.shares) for request in requests), initial=0))
     fits: list[Fit] = []
     observe = cache(lambda criterion: criterion.observe(engine.design.response))
     n_rows = engine.design.n_rows

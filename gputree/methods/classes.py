@@ -29,13 +29,12 @@ class Classes(Criterion):
     def __init__(self, split: str, ratios: Any, altered: Any, losses: Any, searched: Sequence[int]) -> None:
         self.split = checks.choice("split", split, SPLITS)
         self.n_totals = n_classes = len(ratios)
-        self.ratios, self.altered = np.array([ratios, altered], np.float64).reshape(2, n_classes)
+        both = np.array([ratios, altered], np.float64).reshape(2, n_classes)
+        self.ratios, self.altered = both[0], both[1]
         self.losses = None if losses is None else np.array(losses, np.float64).reshape(n_classes, n_classes)
         self.searched = [checks.whole("a class", code, 0, n_classes - 1) for code in searched]
-        self.numbers = np.concatenate(
-            [self.ratios, self.altered, [] if self.losses is None else self.losses.ravel()]
-        )
-        self.even = bool((self.altered == 1).all())
+        self.numbers = both.ravel() if self.losses is None else np.append(both, self.losses)
+        self.even = set(self.altered.tolist()) == {1}
         two = len(searched) <= 2
         self.search = Search(
             family=SQUARES if self.split == "gini" else TWO_CLASS_ENTROPY if two else ENTROPY,

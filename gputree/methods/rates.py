@@ -75,7 +75,7 @@ class Survival(Poisson):
         super().__init__(**parameters)
         self.rates = np.array(rates, np.float64).reshape(len(times))
         self.times = np.array(times, np.float64).reshape(len(rates))  # where each interval starts
-        self._hazards = np.concatenate([[0.0], np.cumsum(np.diff(self.times) * self.rates[:-1])])
+        self._hazards = np.concatenate([[0.0], (_lengths(self.times) * self.rates[:-1]).cumsum()])
 
     @classmethod
     def fit(cls, design: Design, rows: Rows, weights: np.ndarray | None, **parameters: Any) -> Self:
@@ -86,20 +86,23 @@ class Survival(Poisson):
                 f"the response {design.schema.response_name!r} has no events in the rows of one fit"
             )
         edges = np.concatenate([[min(start.min(), 0.0)], _interval_ends(event_times)[:-1], [stop.max()]])
-        events = np.bincount(np.searchsorted(edges, event_times) - 1, minlength=len(edges) - 1)
+        events = np.bincount(edges.searchsorted(event_times) - 1, minlength=len(edges) - 1)
         at_risk = _time_before(stop, edges) - _time_before(start, edges)
         rates = np.divide(events, at_risk, out=np.zeros(len(events)), where=events > 0)
         return cls(edges[:-1], rates, **parameters)
 
-    def _hazard(self, time: np.ndarray) -> np.ndarray:
-        interval = np.maximum(np.searchsorted(self.times, time) - 1, 0)
-        return self._hazards[interval] + (time - self.times[interval]) * self.rates[interval]
-
     def exposure(self, values: np.ndarray) -> np.ndarray:
-        return self._hazard(values[:, 1]) - self._hazard(values[:, 0])
+        times = values.T[:2].copy()
+        interval = self.times[1:].searchsorted(times)
+        at_start, at_stop = self._hazards[interval] + (times - self.times[interval]) * self.rates[interval]
+        return at_stop - at_start
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"times": self.times.tolist(), "rates": self.rates.tolist()}
+
+
+def _lengths(edges: np.ndarray) -> np.ndarray:
+    return edges[1:] - edges[:-1]
 
 
 def _interval_ends(event_times: np.ndarray) -> np.ndarray:
@@ -108,7 +111,7 @@ def _interval_ends(event_times: np.ndarray) -> np.ndarray:
     closest = 2.0**-52 * (times[3 * len(times) // 4] - times[len(times) // 4])
     kept = np.ones(len(times), bool)
     last = times[0]
-    for index in np.flatnonzero(np.diff(times) <= closest) + 1:
+    for index in (_lengths(times) <= closest).nonzero()[0] + 1:
         last = times[index - 1] if kept[index - 1] else last
         kept[index] = times[index] - last > closest
     times = times[kept]
@@ -119,6 +122,6 @@ def _interval_ends(event_times: np.ndarray) -> np.ndarray:
 
 def _time_before(times: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """How much of each interval lies before each time, summed over the times."""
-    interval = np.maximum(np.searchsorted(edges, times) - 1, 0)
-    n_later = len(times) - np.cumsum(np.bincount(interval, minlength=len(edges) - 1))
-    return n_later * np.diff(edges) + np.bincount(interval, times - edges[interval], len(edges) - 1)
+    interval = edges[1:].searchsorted(times)
+    n_later = len(times) - np.bincount(interval, minlength=len(edges) - 1).cumsum()
+    return n_later * _lengths(edges) + np.bincount(interval, times - edges[interval], len(edges) - 1)

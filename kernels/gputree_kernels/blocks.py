@@ -6,6 +6,7 @@ a bare pointer that supports `a[i]`, `a[i] = v` and `a[i:]`, which mean what the
 NumPy array, so the same function also runs as plain Python. Integers are read as int64.
 """
 
+import ctypes
 import operator
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -31,6 +32,18 @@ Record = Any
 _WORD = ir.IntType(64)
 _BYTES = ir.IntType(8).as_pointer()
 _GPU_BYTES = ir.IntType(8).as_pointer(addrspace=1)  # global memory
+_INTEGERS = int, np.integer
+_pointer_at = ctypes.c_ssize_t.from_address
+
+
+def host_address(array: np.ndarray) -> int:
+    """`array.ctypes.data`, in a sixth of the time. NumPy's C interface puts it after the object's header."""
+    return _pointer_at(id(array) + object.__basicsize__).value
+
+
+def copy_bytes(target: np.ndarray, source: np.ndarray) -> None:
+    """Overwrite the start of one contiguous array with another. NumPy would copy records field by field."""
+    np.frombuffer(target, np.uint8)[: source.nbytes] = np.frombuffer(source, np.uint8)
 
 
 def array(dtype: Any) -> Any:
@@ -67,25 +80,26 @@ class Block:
     def __init__(self, **fields: Any) -> None:
         n_fields = len(self._places)
         self.words = checked.make_words(n_fields) if CHECKED else np.zeros(n_fields, np.int64)
-        self.address: int = self.words.ctypes.data
+        self.address: int = host_address(self.words)
         self.published: tuple[bytes, Any] = b"", None  # the words as last copied to a GPU, and that copy
         self.bind(**fields)
 
     def bind(self, **fields: Any) -> None:
         """Set fields to integers, or to contiguous NumPy or CuPy arrays of the declared types."""
+        words, places, dtypes, bound = self.words, self._places, self._dtypes, vars(self)
         for name, value in fields.items():
-            place, dtype = self._places[name], self._dtypes.get(name)
-            if dtype is None:
-                if not isinstance(value, (int, np.integer)):
-                    raise self._refusal(name, "an integer", type(value).__name__)
-                self.words[place] = value
-            else:
+            place = places[name]
+            if name in dtypes:
                 strided = type(value) is Strided
                 value = value.array if strided else value
-                self.words[place] = self._address_of(name, value, dtype, strided)
+                words[place] = self._address_of(name, value, dtypes[name], strided)
                 if CHECKED and isinstance(value, np.ndarray):
-                    checked.note_bounds(self.words, place, value)
-            setattr(self, name, value)
+                    checked.note_bounds(words, place, value)
+            elif isinstance(value, _INTEGERS):
+                words[place] = value
+            else:
+                raise self._refusal(name, "an integer", type(value).__name__)
+            bound[name] = value
 
     def _address_of(self, name: str, value: Array, dtype: np.dtype, strided: bool) -> int:
         on_host = isinstance(value, np.ndarray)
@@ -97,7 +111,7 @@ class Block:
                 raise self._refusal(name, f"items of {dtype}", f"{value.size} of {value.dtype}")
         if not strided and not value.flags.c_contiguous:
             raise self._refusal(name, "a contiguous array", f"one with strides {value.strides}")
-        return value.ctypes.data if on_host else value.data.ptr
+        return host_address(value) if on_host else value.data.ptr
 
     def _refusal(self, name: str, wanted: str, given: str) -> TypeError:
         return TypeError(f"{type(self).__name__}.{name} takes {wanted}, not {given}")

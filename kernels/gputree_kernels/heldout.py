@@ -43,22 +43,25 @@ def add_by_visit(visits: np.ndarray, terms: np.ndarray, sums: np.ndarray, column
 
 
 @entry
-def add_over_ranges(starts: np.ndarray, stops: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> None:
-    """Add each row of `terms` to a range of the rows in the second half of `sums`.
+def add_over_cuts(parents: np.ndarray, firsts: np.ndarray, by_node: np.ndarray, sums: np.ndarray) -> None:
+    """Add each node's terms at the cuts where it predicts. `firsts` is the first at which it is split.
 
-    The first half is a binary tree over the second, and a row's total is its own and its ancestors'.
-    Nothing is ever subtracted, so a huge or an infinite term spoils no row outside its range.
+    `by_node` is node x 2 x term: for the rows that pass on, and for those that end there. The second half
+    of `sums` is cut x term. The first is a binary tree over it, and a cut's total is its own and its
+    ancestors'. Nothing is ever subtracted, so a huge or an infinite term spoils no cut outside its range.
     """
-    size, width = len(sums) // 2, terms.shape[1]
-    for index in range(len(terms)):
-        low, high = starts[index] + size, stops[index] + size
-        while low < high:
-            for column in range(width):
-                if low & 1:
-                    sums[low, column] += terms[index, column]
-                if high & 1:
-                    sums[high - 1, column] += terms[index, column]
-            low, high = (low + 1) >> 1, high >> 1
+    n_cuts = len(sums) // 2
+    for node in range(len(parents)):
+        for ends_there in range(2):
+            low = n_cuts + (firsts[parents[node]] if parents[node] >= 0 else 0)
+            high = n_cuts + (n_cuts if ends_there else firsts[node])
+            while low < high:
+                for column in range(sums.shape[1]):
+                    if low & 1:
+                        sums[low, column] += by_node[node, ends_there, column]
+                    if high & 1:
+                        sums[high - 1, column] += by_node[node, ends_there, column]
+                low, high = (low + 1) >> 1, high >> 1
 
 
 @entry

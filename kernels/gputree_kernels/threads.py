@@ -73,6 +73,9 @@ def run_together(worker: Callable[[int, int, Callable[[], None]], None], n_threa
     `check()` raises once any worker has failed or been interrupted. The threads last for this call
     only, so nothing is shared between callers or left to a forked child.
     """
+    if n_threads == 1:
+        worker(0, 1, lambda: None)
+        return
     failures: list[BaseException] = []
 
     def check() -> None:

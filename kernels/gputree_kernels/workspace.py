@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from operator import mul
 from typing import TYPE_CHECKING, Any
 
@@ -34,20 +33,22 @@ if TYPE_CHECKING:
     from .backend import Backend, RowPass
 
 _FIRST_NODES = 64  # per tree; the room doubles whenever a depth needs more
+_INT8, _INT32, _INT64, _FLOAT = map(np.dtype, (np.int8, np.int32, np.int64, np.float64))
+_SCRATCH = "candidates", "shuffles", "buckets"  # not kept from one depth to the next
 
 
 class Shape:
     """The sizes that a table and a batch give to a workspace."""
 
     def __init__(self, table_shape: tuple[int, ...], factor_levels: list[int], batch: Batch) -> None:
-        trees = batch.trees
+        self.trees = batch.trees
         self.n_variables, self.n_rows = table_shape
-        self.channels = int(trees["channels"].max())
-        n_primary, n_surrogate = 1 + int(trees["maxcompete"].max()), int(trees["maxsurrogate"].max())
+        self.channels = self.most("channels")
+        n_primary, n_surrogate = 1 + self.most("maxcompete"), self.most("maxsurrogate")
         sizes = sorted(filter(None, factor_levels), reverse=True)
-        exact_levels = min(max(sizes, default=0), int(trees["max_exact_levels"].max())) if sizes else 0
+        exact_levels = min(sizes[0], self.most("max_exact_levels")) if sizes else 0
         self.most_subsets = 2**exact_levels if self.channels > 1 else 0
-        draws_variables = bool(trees["mtry"].min() < self.n_variables)
+        draws_variables = self.least("mtry") < self.n_variables
         self.fields = {
             "n_rows": self.n_rows,
             "n_variables": self.n_variables,
@@ -65,38 +66,43 @@ class Shape:
             "bucket_width": LEVEL_AMOUNTS + self.channels,
         }
         # The type and length of each array, per slot and per unit of what `room_needed` counts.
-        self.per_slot: dict[str, tuple[Any, int]] = {
-            "rows": (np.int32, 2),
-            "directions": (np.int8, 1),
-            "targets": (np.int32, 1),
-            "copies": (np.int32, 0 if batch.single else 2),
-            "values": (np.float64, 2 * self.fields["n_columns"]),
-            "stats": (np.int64, self.fields["stats_width"]),
+        self.per_slot: dict[str, tuple[np.dtype, int]] = {
+            "rows": (_INT32, 2),
+            "directions": (_INT8, 1),
+            "targets": (_INT32, 1),
+            "copies": (_INT32, 0 if batch.single else 2),
+            "values": (_FLOAT, 2 * self.fields["n_columns"]),
+            "stats": (_INT64, self.fields["stats_width"]),
         }
-        self.per_unit: tuple[dict[str, tuple[Any, int]], ...] = (
+        self.per_unit: tuple[dict[str, tuple[np.dtype, int]], ...] = (
             {
                 "nodes": (NODE, 1),
                 "fronts": (FRONT, 1),
-                "sums": (np.int64, CLASS_WEIGHTS + batch.n_totals),
-                "totals": (np.float64, batch.n_totals),
+                "sums": (_INT64, CLASS_WEIGHTS + batch.n_totals),
+                "totals": (_FLOAT, batch.n_totals),
             },
             {"splits": (SPLIT, 1)},
-            {"sides": (np.int8, 1)},
-            {"candidates": (CANDIDATE, 1), "shuffles": (np.int32, 2 * draws_variables)},
-            {"buckets": (np.int64, 1)},
+            {"sides": (_INT8, 1)},
+            {"candidates": (CANDIDATE, 1), "shuffles": (_INT32, 2 * draws_variables)},
+            {"buckets": (_INT64, 1)},
         )
-        self.trees = trees
+        self.most_units = self._count_units()
+
+    def most(self, field: str) -> Any:
+        """The greatest value that a field has in any tree. For a few, Python is quicker than NumPy."""
+        return max(self.trees[field].tolist())
+
+    def least(self, field: str) -> Any:
+        return min(self.trees[field].tolist())
 
     def most_nodes(self) -> tuple[int, int]:
         """About the most nodes that one tree can search at one depth, and in all."""
-        trees = self.trees
-        smallest = max(int(trees["minsplit"].min()), 2 * int(trees["minbucket"].min()))
-        cp, depth = float(trees["cp"].min()), int(trees["maxdepth"].max())
+        smallest = max(self.least("minsplit"), 2 * self.least("minbucket"))
+        cp, depth = self.least("cp"), self.most("maxdepth")
         at_depth = min(self.n_rows // smallest, 2**depth // 2, 1 / cp if cp > 0 else np.inf)
         return int(at_depth) + 1, int(min(at_depth * depth, 2**depth, 2 * self.n_rows // smallest)) + 1
 
-    @cached_property
-    def most_units(self) -> tuple[int, ...]:
+    def _count_units(self) -> tuple[int, ...]:
         """About the most that one tree takes of each thing that `room_needed` counts."""
         at_depth, in_all = self.most_nodes()
         fields = self.fields
@@ -130,8 +136,8 @@ class Shape:
         return by_slot, by_slot + 3 * by_node  # the room for nodes grows by doubling, and they are copied out
 
 
-def _bytes(arrays: dict[str, tuple[Any, int]]) -> int:
-    return sum(np.dtype(dtype).itemsize * length for dtype, length in arrays.values())
+def _bytes(arrays: dict[str, tuple[np.dtype, int]]) -> int:
+    return sum([dtype.itemsize * length for dtype, length in arrays.values()])
 
 
 class Workspace(ABC):
@@ -143,17 +149,23 @@ class Workspace(ABC):
         self.grown: Trees | None = None
         self.n_levels = np.ascontiguousarray(table.variables["n_levels"])
         n_slots = capacity * (table.n_rows + 1)
-        on_demand = (batch.trees["lazy"] & (batch.trees["imitated"] < 0)).all()
+        on_demand = shape.least("lazy") and shape.most("imitated") < 0
         may_leave_rows = shape.fields["n_factors"] or table.has_gaps or not on_demand
         self.work = Work(
-            may_imitate=bool(may_leave_rows and batch.trees["maxsurrogate"].any()),
+            may_imitate=bool(may_leave_rows and shape.most("maxsurrogate")),
             **shape.fields,
             **{
                 name: backend.empty(n_slots * length, dtype)
                 for name, (dtype, length) in shape.per_slot.items()
             },
-            **{name: getattr(table, name) for name in ("x", "order", "n_gaps", "n_values")},
-            **{name: getattr(batch, name) for name in ("marks", "weights", "responses", "numbers")},
+            x=table.x,
+            order=table.order,
+            n_gaps=table.n_gaps,
+            n_values=table.n_values,
+            marks=batch.marks,
+            weights=batch.weights,
+            responses=batch.responses,
+            numbers=batch.numbers,
             variables=backend.upload(table.variables),
             trees=backend.empty(capacity, TREE),
             lists=backend.empty(backend.n_lists * n_slots * shape.n_variables, np.int32),
@@ -161,8 +173,9 @@ class Workspace(ABC):
             counters=backend.empty(N_COUNTERS, np.int64),
             n_trees=capacity,
         )
-        self.room = np.full(len(shape.per_unit), -1, np.int64)
-        self._enlarge(tuple(capacity * count for count in shape.first_units()))
+        self.room = np.array([-1] * len(shape.per_unit), np.int64)
+        self._enlarge([capacity * count for count in shape.first_units()])
+        self._positions = np.arange(2 * capacity, dtype=np.int64)  # of the stems and the roots
 
     def grow(self, trees: np.ndarray, tick: Callable[[], None] = lambda: None) -> Trees:
         """Grow trees, calling `tick` now and then. The result may be a view that the next call overwrites."""
@@ -175,7 +188,7 @@ class Workspace(ABC):
             totals[: n_nodes * n_totals].reshape(n_nodes, n_totals),
             splits[: counters[N_SPLITS]],
             sides[: counters[N_SIDES]],
-            np.arange(len(trees), 2 * len(trees), dtype=np.int64),
+            self._positions[len(trees) : 2 * len(trees)],
             self.n_levels,
         )
         return self.grown
@@ -199,16 +212,16 @@ class Workspace(ABC):
         """Make sure that the open nodes of a depth can be split. Say whether any array has moved."""
         return self._enlarge(room_needed(self.work, counters, depth))
 
-    def _enlarge(self, needs: tuple[int, ...]) -> bool:
+    def _enlarge(self, needs: Sequence[int]) -> bool:
         moved = {}
-        for unit, need in enumerate(needs):
-            if need > self.room[unit]:
-                self.room[unit] = max(int(need), 2 * self.room[unit])
+        for unit, (need, room) in enumerate(zip(needs, self.room.tolist(), strict=True)):
+            if need > room:
+                self.room[unit] = new_room = max(int(need), 2 * room)
                 for name, (dtype, length) in self.shape.per_unit[unit].items():
-                    moved[name] = self.backend.empty(int(self.room[unit]) * length, dtype)
-                    old = vars(self.work).get(name, ())
-                    if len(old) and name not in ("candidates", "shuffles", "buckets"):  # those are scratch
-                        moved[name][: len(old)].view(np.uint8)[:] = old.view(np.uint8)
+                    moved[name] = self.backend.empty(new_room * length, dtype)
+                    if room > 0 and length and name not in _SCRATCH:
+                        old = getattr(self.work, name).view(np.uint8)
+                        moved[name].view(np.uint8)[: len(old)] = old
         if "splits" in moved:
             moved["split_words"] = moved["splits"].view(np.int64)
         self.work.bind(**moved)

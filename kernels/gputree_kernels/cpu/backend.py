@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..backend import Backend, Result, RowPass
-from ..blocks import Array, Block
+from ..blocks import Array, Block, copy_bytes
 from ..compiling import entry
 from ..inputs import Batch, Table, Trees
 from ..records import CANCELLED, DEPTH, FIRST_NODE, STOP_NODE
@@ -161,7 +161,7 @@ class CpuBackend(Backend):
         return array.ravel()
 
     def write(self, target: Array, array: np.ndarray) -> None:
-        target.view(np.uint8)[: array.nbytes] = array.view(np.uint8)  # faster than field by field
+        copy_bytes(target, array)
 
     def download(self, array: Array, length: int, dtype: Any) -> np.ndarray:
         return array[:length]
@@ -171,17 +171,15 @@ class CpuBackend(Backend):
 
     def presort(self, x: np.ndarray, variables: np.ndarray) -> Table:
         n_variables, n_rows = x.shape
-        results = (
-            np.empty(x.shape, np.int32),
-            np.empty(n_variables, np.int64),
-            np.empty(n_variables, np.int64),
-        )
+        order = np.empty(x.shape, np.int32)
+        n_gaps, n_values = np.empty(n_variables, np.int64), np.empty(n_variables, np.int64)
 
         def sort(columns: range) -> None:
-            sort_columns(*(array[columns.start : columns.stop] for array in (x, *results)))
+            some = slice(columns.start, columns.stop)
+            sort_columns(x[some], order[some], n_gaps[some], n_values[some])
 
         map_threads(sort, stretches(n_variables, max(2**16 // n_rows, 1)), self.threads)
-        return Table(n_rows, variables, x.ravel(), results[0].ravel(), *results[1:], bool(results[1].any()))
+        return Table(n_rows, variables, x.ravel(), order.ravel(), n_gaps, n_values, any(n_gaps.tolist()))
 
     def needs(self, shape: Shape) -> tuple[int, int, int]:
         per_thread = 8 * scratch_words(shape.n_rows, shape.channels) + 4 * shape.n_rows

@@ -35,7 +35,7 @@ def prepare(descent: Descent) -> Callable[[int, int, int, int], None]:
     descent.bind(trees_at_once=max(_NODES_IN_CACHE * len(descent.roots) // max(n_nodes, 1), 1))
     if n_nodes > _NODES_PER_DESCENT * descent.n_rows * descent.n_trees:
         return _walk_rows
-    if np.size(descent.hops) < HOP_WORDS * n_nodes:
+    if not isinstance(descent.hops, np.ndarray) or len(descent.hops) < HOP_WORDS * n_nodes:
         descent.bind(hops=np.empty(2 * HOP_WORDS * n_nodes, np.int64))
     (_list_slim_hops if descent.slim else _list_hops)(descent.address, n_nodes)
     return _hop_slim_rows if descent.slim else _hop_rows

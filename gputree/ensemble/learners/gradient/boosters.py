@@ -223,7 +223,7 @@ class Team:
             self._keys + self.n_rounds, self._depths[self.n_rounds % len(self._depths)]
         )
         if self._shelves:
-            self._recent = self._recent or ForestBuilder(grown)
+            self._recent = self._recent or ForestBuilder(grown, _RECENT_ROUNDS)
             self._recent.add(grown, grown.roots[self._kept_lines.ravel()])
         rounds.route(grown)
         self._step.bind(nodes=rounds.nodes, n_rounds=self.n_rounds + 1)

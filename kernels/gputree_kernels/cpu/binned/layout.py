@@ -29,19 +29,18 @@ def _usual_bins(n_rows: int) -> int:
 
 def _n_slabs(shape: Shape) -> int:
     """The sets of sums that a tree keeps for its next depth, for its larger children to subtract from."""
-    trees = shape.trees
-    subtracts = trees["mtry"].max() > _SHARE_THAT_SUBTRACTS * shape.n_variables
-    return 2 ** int(trees["maxdepth"].max()) // 4 * bool(subtracts)
+    subtracts = shape.most("mtry") > _SHARE_THAT_SUBTRACTS * shape.n_variables
+    return 2 ** shape.most("maxdepth") // 4 * subtracts
 
 
 def bytes_for_bins(shape: Shape) -> tuple[int, int]:
     """For the table, and for each tree or thread; or zeros if bins do not suit the batch."""
-    fields, trees = shape.fields, shape.trees
+    fields = shape.fields
     if fields["method"] != GRADIENT or not fields["single"] or fields["n_levels"] > _MOST_LEVELS:
         return 0, 0
-    if trees["maxdepth"].max() > _MOST_DEPTH or trees["maxsurrogate"].any() or trees["maxcompete"].any():
+    if shape.most("maxdepth") > _MOST_DEPTH or shape.most("maxsurrogate") or shape.most("maxcompete"):
         return 0, 0
-    if trees["draws_more"].any() or trees["imitated"].min() < 0:
+    if shape.most("draws_more") or shape.least("imitated") < 0:
         return 0, 0
     n_bins = shape.n_variables * (2 * _usual_bins(shape.n_rows) + 4) + fields["n_levels"]
     per_tree = 8 * BIN_WORDS * (n_bins * (1 + _n_slabs(shape)) + ROWS_PER_BLOCK)
@@ -73,7 +72,7 @@ def lay_out(table: Table, shape: Shape, capacity: int, n_threads: int) -> dict[s
         "slab_width": slab_width,
         "bin_scratch": _aligned(n_threads * width),
         "bin_scratch_width": width,
-        "lower_ends": np.empty(capacity * n_variables << int(shape.trees["maxdepth"].max()) - 1, np.int32),
+        "lower_ends": np.empty(capacity * n_variables << shape.most("maxdepth") - 1, np.int32),
         "n_groups": min(n_threads, n_variables) if capacity < 2 * n_threads else 1,
     }
 
