@@ -286,13 +286,24 @@ def test_help_imports_nothing_heavy():
     assert not {b"numba", b"pandas", b"numpy"} & set(done.stderr.split())
 
 
-def test_fit_and_predict_import_only_what_they_use(tmp_path):
-    gputree.rpart(FORMULA, TABLE).predict(TABLE)  # leaves nothing to compile
-    for arguments in ["fit", KYPHOSIS, FORMULA, "-o", tmp_path / "m"], ["predict", tmp_path / "m", KYPHOSIS]:
+def test_commands_import_only_what_they_use(tmp_path):
+    gputree.rpart(FORMULA, TABLE).predict(TABLE)  # leaves little to compile
+    for arguments in (
+        ["fit", KYPHOSIS, FORMULA, "-o", tmp_path / "m"],
+        ["predict", tmp_path / "m", KYPHOSIS],
+        ["bag", KYPHOSIS, FORMULA, "--mfinal", "2"],
+        ["grid", KYPHOSIS, FORMULA, "--grid", "cp=0,0.1"],
+    ):
         command = [sys.executable, "-X", "importtime", *PROGRAM[1:], *arguments]
         imported = set(subprocess.run(command, capture_output=True, text=True, check=True).stderr.split())
         assert "numba" in imported
         assert not imported & {"scipy._lib", "sklearn", "matplotlib", "openpyxl", "chardet", "dask"}
+
+
+def test_the_program_can_still_import_a_scorer():
+    pytest.importorskip("sklearn")
+    command = [*PROGRAM, "grid", KYPHOSIS, FORMULA, "--grid", "cp=0,0.1", "--metric=balanced_accuracy"]
+    assert "best balanced_accuracy" in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_every_exported_name_resolves():

@@ -25,8 +25,7 @@ def main() -> int:
     """The `gputree` program."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # as tables are, in any locale
-    if sys.argv[1:2] in (["fit"], ["predict"], ["show"]):
-        _start_quickly()
+    _start_quickly(sys.argv[1:])
     signal.signal(signal.SIGTERM, _terminate)
     status = run(sys.argv[1:])
     if status == _INTERRUPTED and signal.getsignal(signal.SIGTERM) == signal.SIG_IGN:
@@ -37,11 +36,12 @@ def main() -> int:
     return status
 
 
-def _start_quickly() -> None:
-    """For the commands that are mostly start-up, and that never call scikit-learn."""
+def _start_quickly(arguments: Sequence[str]) -> None:
     gc.set_threshold(100_000)  # imports make many objects and next to no garbage
     # Numba imports SciPy, where it is installed, for linear algebra that no kernel uses.
-    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+    # Only a scorer of scikit-learn's needs it.
+    if not any(argument.startswith("--metric") for argument in arguments):
+        sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
 
 
 def _terminate(*_: Any) -> None:

@@ -5,6 +5,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -44,9 +46,11 @@ class Conventions:
     def of(cls, rows: Iterable[Sequence[Any]], sep: str = "") -> "Conventions":
         found = cls(set(), set(), sep)
         for column in zip(*rows, strict=False):
-            cells = {
-                cell.strip() for cell in column if isinstance(cell, str) and not spells_missing(cell.strip())
-            }
+            words = {cell.strip() for cell in column if isinstance(cell, str)}
+            cells = list(filterfalse(spells_missing, words))
+            # Plain numbers can prove only the point, so most columns of a wide file have nothing to add.
+            if ("." in found.marks or "." not in "".join(cells)) and all(map(PLAIN.fullmatch, cells)):
+                continue
             numerals = list(map(numeral, cells))
             if all(point or comma for point, comma, _ in numerals):
                 found.marks |= proven_marks(numerals)
@@ -103,6 +107,7 @@ class Column:
             if not spells_missing(word) and word not in options.na
         ]
         self.cells = [self.words[index] for index in self.present]
+        self.match_date = cache(dates.DATE.fullmatch)  # once for guessing the kind and for reading
 
     def read(self, kind: str | None) -> Any:
         """The column as an array of the given kind, or of the kind that its cells show."""
@@ -150,9 +155,9 @@ class Column:
             return "number"
         if all(cell[0] == "(" for cell in cells):  # labels such as (1), not debts
             return "text"
-        tests: dict[str, Callable[[str], bool]] = {
+        tests: dict[str, Callable[[str], object]] = {
             "number": is_number,
-            "date": lambda cell: dates.DATE.fullmatch(cell) is not None,
+            "date": self.match_date,
             "duration": lambda cell: ":" in cell and dates.microseconds(cell) is not None,
         }
         counts = np.bincount(self.codes)[self.present]
@@ -247,7 +252,7 @@ class Column:
     def _dates(self) -> np.ndarray:
         if self.cells and all(map(_DAY_NUMBER.fullmatch, self.cells)):
             raise self._refuse(0, "is not a date. If it is a spreadsheet's day number, format it as a date")
-        matches = list(map(dates.DATE.fullmatch, self.cells))
+        matches = list(map(self.match_date, self.cells))
         self._require(matches, "a date")
         found = list(filter(None, matches))
         if any(len(date["year"] or "") == 2 for date in found):

@@ -149,7 +149,7 @@ def _has_a_full_row_per_line(body: bytes, sep: str, columns: list[np.ndarray]) -
     """Whether no row is short, wrapped or empty. pandas pads a short row, so its separators are counted."""
     n_rows = len(columns[0])
     quoted = _text_of(columns).count(sep.encode()) if b'"' in body else 0
-    if body.count(b"\n") != n_rows - 1 or body.count(sep.encode()) - quoted != n_rows * (len(columns) - 1):
+    if _count(body, "\n") != n_rows - 1 or _count(body, sep) - quoted != n_rows * (len(columns) - 1):
         return False
     empty = np.arange(n_rows)
     for cells in sorted(columns, key=lambda cells: cells.dtype == object):  # numbers are quicker to test
@@ -241,6 +241,13 @@ def _are_whole(values: np.ndarray) -> bool:
 def _text_of(columns: list[np.ndarray]) -> bytes:
     """The cells of the text columns, one to a line."""
     return "\n".join("\n".join(cells.tolist()) for cells in columns if cells.dtype == object).encode()
+
+
+def _count(data: bytes, character: str) -> int:
+    """As `bytes.count`, which takes one byte at a time."""
+    codes = np.frombuffer(data, np.uint8)
+    blocks = (codes[start : start + _BLOCK] for start in range(0, len(codes), _BLOCK))
+    return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)
 
 
 def _leading_zeros(data: bytes, sep: str) -> int:
