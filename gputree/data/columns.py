@@ -56,7 +56,9 @@ class Column(NamedTuple):
     def floats(self) -> np.ndarray:
         """The values or codes as float64, with NaN for missing."""
         if self.kind in LABELLED:
-            return np.where(self.values < 0, np.nan, self.values)
+            floats = self.values.astype(np.float64)
+            floats[self.values < 0] = np.nan
+            return floats
         return self.values.astype(np.float64, copy=False)
 
     def take(self, rows: np.ndarray | None) -> "Column":

@@ -67,6 +67,7 @@ class _Token(NamedTuple):
     text: str
 
 
+@lru_cache(maxsize=1024)
 def column(name: str) -> Expression:
     """The expression that reads one column."""
     plain = _is_name(name) and name != "." and name not in _CONSTANTS

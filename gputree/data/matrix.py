@@ -19,7 +19,7 @@ Matrix = Any  # of float64, NumPy's or CuPy's
 
 
 def on_gpu(array: Any) -> bool:
-    return library(array) == "cupy"
+    return type(array) is not np.ndarray and library(array) == "cupy"
 
 
 def empty(n_variables: int, n_rows: int, gpu: Any = None) -> Matrix:

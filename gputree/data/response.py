@@ -88,7 +88,7 @@ def censored_code(status: Column) -> int:
 
 def require(holds: np.ndarray, values: np.ndarray, name: str, rule: str, index: pd.Index) -> None:
     """Raise for the first row that has a value and breaks a rule."""
-    if not holds.all() and (broken := ~holds & ~np.isnan(values)).any():
+    if np.count_nonzero(holds) < len(holds) and (broken := ~holds & ~np.isnan(values)).any():
         at = int(broken.argmax())
         raise ValueError(f"{name} must be {rule}, but is {values[at]:g} in {row_name(index, at)}")
 
@@ -122,7 +122,7 @@ def response_values(kind: str, parts: list[Part], index: pd.Index, censored: int
         if kind == "counts":
             check(0, columns[0] > 0, "exposure", "positive")
         check(-1, columns[-1] >= 0, "count", "at least 0")
-    return np.stack(columns, axis=1) if len(columns) > 1 else columns[0][:, None].copy()
+    return np.concatenate([column[:, None] for column in columns], axis=1)
 
 
 def total_offset(parts: list[Part], index: pd.Index, rates: bool) -> np.ndarray | None:

@@ -38,7 +38,7 @@ class Folds:
     @cached_property
     def are_labels(self) -> bool:
         """Whether each repeat holds every row out once, and trains on it in all its other folds."""
-        return not self.own_marks and all(own.min() >= 0 for own in self.numbers)
+        return not self.own_marks and not any(np.count_nonzero(own < 0) for own in self.numbers)
 
     def __len__(self) -> int:
         return len(self.places)

@@ -150,7 +150,7 @@ class Engine:
     def most_trees(self, typical: Sequence[Plan], n_trees: int, extra_per_row: int = 0) -> int:
         """How many of `n_trees` such trees the budget holds at once, if the caller keeps more for each."""
         batch = self.pack(typical)
-        batch = replace(batch, trees=np.resize(batch.trees, n_trees))
+        batch = replace(batch, trees=batch.trees.take(np.arange(n_trees) % len(typical)))
         return self.attempt(lambda: self.measure(batch, extra_per_row * self.design.n_rows)[1])
 
     def measure(self, batch: Batch, extra_per_tree: int = 0) -> tuple[Shape, int]:

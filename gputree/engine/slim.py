@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from gputree.methods import Classes, Criterion
+from gputree_kernels.blocks import copy_bytes
 from gputree_kernels.inputs import Trees
 from gputree_kernels.records import ANOVA, SLIM_NODE, SLIM_SPLIT
 from gputree_kernels.slimming import copy_moved, copy_slim
@@ -58,7 +59,11 @@ def slimmed(grown: Trees, criterion: Criterion | None = None, roots: np.ndarray 
 
 def _first(array: np.ndarray, length: int) -> np.ndarray:
     """The first items, without holding on to many more."""
-    return array[:length] if 8 * length >= 7 * len(array) else array[:length].copy()
+    if 8 * length >= 7 * len(array):
+        return array[:length]
+    first = np.empty_like(array[:length])
+    copy_bytes(first, array[:length])
+    return first
 
 
 def select(source: Trees, positions: Sequence[int] | np.ndarray) -> Trees:

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from itertools import accumulate, chain
 from typing import NamedTuple
 
@@ -108,10 +108,10 @@ def fit_all(engine: Engine, requests: Sequence[Request], progress: Progress | No
     plans = [plan for request in requests for plan in (request.main_plan(), *request.fold_plans())]
     starts = list(accumulate((1 + len(request.shares) for request in requests), initial=0))
     fits: list[Fit] = []
-    observe = cache(lambda criterion: criterion.observe(engine.design.response))
     n_rows = engine.design.n_rows
     for parts in _grow_in_groups(engine, plans, progress):
         pieces: list[_Folds] = []
+        observed: dict[Criterion, np.ndarray] = {}
         for grown, part in parts:
             position = part.start
             while position < part.stop:
@@ -128,10 +128,10 @@ def fit_all(engine: Engine, requests: Sequence[Request], progress: Progress | No
                         _ROWS_PER_PIECE * len(request.shares) // n_rows + 1,
                     )
                     folds = range(fold, fold + n_folds)
+                    if (criterion := request.criterion) not in observed:
+                        observed[criterion] = criterion.observe(engine.design.response)
                     pieces.append(
-                        _Folds(
-                            request, fits[index], observe(request.criterion), grown, roots[:n_folds], folds
-                        )
+                        _Folds(request, fits[index], observed[criterion], grown, roots[:n_folds], folds)
                     )
                     position += n_folds
         n_threads = engine.backend.threads if n_rows > _ROWS_PER_PIECE else 1
@@ -140,7 +140,6 @@ def fit_all(engine: Engine, requests: Sequence[Request], progress: Progress | No
         ):
             assert piece.fit.moments is not None
             piece.fit.moments.add(placed)
-        observe.cache_clear()
     return fits
 
 

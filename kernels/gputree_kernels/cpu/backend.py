@@ -30,7 +30,8 @@ from .vectors import AHEAD
 # Trees grow together only while their lists fit a core's own cache.
 _ENTRIES_PER_PART = 2**17
 # The least work, in entries of lists or steps down a tree, that repays starting a thread.
-_ENTRIES_PER_THREAD = 2**14
+_ENTRIES_PER_THREAD = 3 * 2**14
+_ENTRIES_PER_HELPER = 2**14  # one that needs no workspace of its own, and stays for many rounds
 _STEPS_PER_THREAD = 2**16
 _DESCENTS_PER_CALL = 2**21  # rows times trees, after which Python can see an interrupt
 _ROWS_PER_PIECE = 2**11
@@ -108,12 +109,13 @@ class CpuWorkspace(Workspace):
         return running.result()
 
     def route(self, trees: Trees, descent: Descent) -> None:
-        descent.bind(nodes=trees.nodes, splits=trees.splits, sides=trees.sides, roots=trees.roots)
         if self.work.by_bins and trees is self.grown:
+            descent.bind(nodes=trees.nodes)  # for the passes that follow
             if self.work.leaves is not descent.leaves:
                 self.work.bind(leaves=descent.leaves)
             growth.follow(self.address, self.leader)
             return
+        descent.bind(nodes=trees.nodes, splits=trees.splits, sides=trees.sides, roots=trees.roots)
         descend = prepare(descent)
         for rows in stretches(descent.n_rows, max(_DESCENTS_PER_CALL // descent.n_trees, GROUP)):
             self._share(descend, descent, 1, rows, GROUP)
@@ -166,6 +168,9 @@ class CpuBackend(Backend):
     def download(self, array: Array, length: int, dtype: Any) -> np.ndarray:
         return array[:length]
 
+    def load(self, batch: Batch) -> Batch:
+        return batch
+
     def publish(self, block: Block) -> int:
         return block.address
 
@@ -188,19 +193,19 @@ class CpuBackend(Backend):
             for_codes, per_thread = 4 * shape.n_rows * shape.n_variables, per_thread + 16 * shape.n_rows
         least, most = shape.bytes_per_tree(self.n_lists)
         return (
-            for_codes + self._threads_for(shape, 1) * (per_thread + for_sums),
+            for_codes + self._threads_for(shape, 1, _ENTRIES_PER_HELPER) * (per_thread + for_sums),
             least + for_sums,
             most + for_sums,
         )
 
-    def _threads_for(self, shape: Shape, n_trees: int) -> int:
+    def _threads_for(self, shape: Shape, n_trees: int, entries_each: int) -> int:
         if self.search_nodes:
             return 1
-        return min(self.threads, n_trees * shape.n_rows * shape.n_variables // _ENTRIES_PER_THREAD + 1)
+        return min(self.threads, n_trees * shape.n_rows * shape.n_variables // entries_each + 1)
 
     @contextmanager
     def workspace(self, table: Table, batch: Batch, shape: Shape) -> Iterator[Workspace]:
-        n_threads = self._threads_for(shape, len(batch.trees))
+        n_threads = self._threads_for(shape, len(batch.trees), _ENTRIES_PER_HELPER)
         scratch = _Scratch(table, batch, shape, n_threads)
         workspace = CpuWorkspace(self, table, batch, shape, len(batch.trees), scratch)
         with (
@@ -219,7 +224,7 @@ class CpuBackend(Backend):
     ) -> list[Result]:
         """Each thread grows parts of its own. When none is left, it helps with another's."""
         n_trees = len(batch.trees)
-        n_threads = self._threads_for(shape, n_trees)
+        n_threads = self._threads_for(shape, n_trees, _ENTRIES_PER_THREAD)
         n_leaders = min(n_threads, n_trees, most_trees)
         in_cache = max(_ENTRIES_PER_PART // (shape.n_rows * shape.n_variables), 1)
         capacity = min(in_cache, most_trees // n_leaders, -(-n_trees // n_leaders))
@@ -267,13 +272,13 @@ class CpuBackend(Backend):
         self._share(rule, block, n_lines, n_rows, n_rows if scatters else _STEPS_PER_THREAD)
 
     def _share(self, rule: RowPass, block: Block, n_lines: int, n_rows: int, size: int) -> None:
-        function, pieces = compiled(rule).ctypes, itertools.product(range(n_lines), stretches(n_rows, size))
+        function, pieces = compiled(rule).ctypes, stretches(n_rows, size)
 
-        def run(piece: tuple[int, range]) -> None:
-            line, rows = piece
-            function(block.address, line, rows.start, rows.stop)
+        def run(number: int) -> None:
+            line, piece = divmod(number, len(pieces))
+            function(block.address, line, pieces[piece].start, pieces[piece].stop)
 
-        map_threads(run, list(pieces), self.threads)
+        map_threads(run, range(n_lines * len(pieces)), self.threads)
 
     def running_total(self, words: Array, totals: Array) -> None:
         _running_total(words, totals)

@@ -100,8 +100,11 @@ def _hop_down(
         for member in range(size):
             starts[member] = row_start(descent, first + member)
         for tree in range(trees[0], trees[1]):
+            root = _marked(nodes, root_for(descent, tree, first))
             for member in range(size):
-                places[member] = latest[member] = _marked(nodes, root_for(descent, tree, first + member))
+                if descent.paired:
+                    root = _marked(nodes, root_for(descent, tree, first + member))
+                places[member] = latest[member] = root
                 moving[member] = member
             if descent.has_skips:  # such rows need not set out
                 for member in range(size):
