@@ -1,5 +1,8 @@
 """Each tree of `rpart_batch` is what `rpart` gives for its options."""
 
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -109,3 +112,16 @@ def test_an_error_names_the_entry():
         rpart_batch(formula, table, [{}, {"maxdepth": 99}])
     with pytest.raises(TypeError, match="trees must be a list"):
         rpart_batch(formula, table, None)
+
+
+def test_a_table_is_freed_with_its_tree_and_needs_no_garbage_collection():
+    table = pd.DataFrame({"x": np.arange(60.0), "y": np.arange(60) // 30})
+    rpart("y ~ .", table.copy())  # compiling leaves garbage of its own
+    alive = weakref.ref(table)
+    gc.disable()
+    try:
+        rpart("y ~ .", table)
+        del table
+        assert alive() is None
+    finally:
+        gc.enable()

@@ -23,27 +23,7 @@ def choose_terms(
     """The predictors in formula order, and the offsets."""
     for name in reserved:
         table.locate(name)
-    taken = {*reserved, *(response.columns if response else ())}
-
-    def expand(terms: list[Term]) -> dict[str, Expression]:
-        chosen: dict[str, Expression] = {}
-        for added, item in terms:
-            if item is None:
-                found = {term.text: term for term in (column(n) for n in table.names if n not in taken)}
-            elif isinstance(item, list):
-                found = expand(item)
-            else:
-                for name in item.columns:
-                    table.locate(name)
-                found = {item.text: item}
-            if added:
-                chosen.update(found)
-            else:
-                for text in found:
-                    chosen.pop(text, None)
-        return chosen
-
-    chosen = expand(terms)
+    chosen = _expand(terms, table, taken={*reserved, *(response.columns if response else ())})
     if response and response.text in chosen:
         raise ValueError(f"the response {response.name!r} cannot also be a predictor")
     predictors: dict[str, Expression] = {}
@@ -56,6 +36,26 @@ def choose_terms(
         raise ValueError(f"there are {len(predictors):,} predictors; the limit is {MAX_COLUMNS:,}")
     offsets = tuple(term.arguments[0] for term in chosen.values() if term.operation == "offset")
     return tuple(predictors.values()), offsets
+
+
+def _expand(terms: list[Term], table: Table, taken: set[str]) -> dict[str, Expression]:
+    """The expressions that some terms leave, by their text. `.` stands for the columns not `taken`."""
+    chosen: dict[str, Expression] = {}
+    for added, item in terms:
+        if item is None:
+            found = {term.text: term for term in [column(name) for name in table.names if name not in taken]}
+        elif isinstance(item, list):
+            found = _expand(item, table, taken)
+        else:
+            for name in item.columns:
+                table.locate(name)
+            found = {item.text: item}
+        if added:
+            chosen.update(found)
+        else:
+            for text in found:
+                chosen.pop(text, None)
+    return chosen
 
 
 def read_predictors(

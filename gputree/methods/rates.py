@@ -92,7 +92,7 @@ class Survival(Poisson):
         return cls(edges[:-1], rates, **parameters)
 
     def exposure(self, values: np.ndarray) -> np.ndarray:
-        times = values.T[:2].copy()
+        times = values.T[:2].copy()  # each row's start and stop
         interval = self.times[1:].searchsorted(times)
         at_start, at_stop = self._hazards[interval] + (times - self.times[interval]) * self.rates[interval]
         return at_stop - at_start

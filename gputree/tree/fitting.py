@@ -171,6 +171,8 @@ def _read_requests(design: Design, method: Any, entries: list[dict[str, Any]]) -
         if len(entries) > 1:
             error.args = (f"trees[{len(requests)}]: {error}",)
         raise
+    finally:
+        made.clear()  # its keys refer back to it, which would hold the table until a garbage collection
     return requests
 
 

@@ -33,12 +33,13 @@ _WORD = ir.IntType(64)
 _BYTES = ir.IntType(8).as_pointer()
 _GPU_BYTES = ir.IntType(8).as_pointer(addrspace=1)  # global memory
 _INTEGERS = int, np.integer
+_DATA_OFFSET = object.__basicsize__  # NumPy's C interface has an array's data pointer right after its header
 _pointer_at = ctypes.c_ssize_t.from_address
 
 
 def host_address(array: np.ndarray) -> int:
-    """`array.ctypes.data`, in a sixth of the time. NumPy's C interface puts it after the object's header."""
-    return _pointer_at(id(array) + object.__basicsize__).value
+    """`array.ctypes.data`, without the object that NumPy builds for that, which is slow."""
+    return _pointer_at(id(array) + _DATA_OFFSET).value
 
 
 def copy_bytes(target: np.ndarray, source: np.ndarray) -> None:

@@ -38,6 +38,7 @@ _ROWS_PER_PIECE = 2**11
 _LONG_SEARCH = 2**19  # subsets of levels times classes
 
 NodeSearch = Callable[[Work, range], None]
+Check = Callable[[], None]  # raises if the work is to end
 
 
 class _Scratch:
@@ -236,7 +237,7 @@ class CpuBackend(Backend):
         ]
         results: dict[int, Result] = {}
 
-        def lead(workspace: CpuWorkspace, check: Callable[[], None]) -> None:
+        def lead(workspace: CpuWorkspace, check: Check) -> None:
             try:
                 while (index := next(counter)) < len(parts):
                     check()
@@ -245,7 +246,7 @@ class CpuBackend(Backend):
             finally:
                 workspace.close()
 
-        def worker(index: int, n_running: int, check: Callable[[], None]) -> None:
+        def worker(index: int, n_running: int, check: Check) -> None:
             led = workspaces[:n_running]
             if index < len(led):
                 workspaces[index].leader = index
