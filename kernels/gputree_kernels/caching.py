@@ -1,4 +1,4 @@
-"""Keeping machine code on disk. This is the one module that reaches into Numba's private cache."""
+"""Keeping machine code on disk. This reaches into Numba's private cache."""
 
 import hashlib
 import pickle
@@ -20,6 +20,7 @@ def keep_on_disk(dispatcher: Any, variant: str, source: str) -> None:
     stamp = _package_stamp(), _file_stamp(source)
     try:
         own = dispatcher._cache
+        load = own._load_overload
         files = type(own._cache_file)(own.cache_path, own._impl.filename_base + variant, stamp)
         # Numba's own stamp covers one file, and would leave the old rules in use after an upgrade.
         if files._source_stamp != stamp:
@@ -30,6 +31,8 @@ def keep_on_disk(dispatcher: Any, variant: str, source: str) -> None:
             "has changed; install the versions of Numba and numba-cuda that gputree requires"
         ) from error
     own._cache_file = _VerifiedFiles(files)
+    # Numba would first import all that its compiler needs, and SciPy, which finished code does without.
+    own.load_overload = load
     # The folder may have become full or read-only. Then the next process compiles again.
     own._guard_against_spurious_io_errors = lambda: suppress(OSError)
 

@@ -8,6 +8,7 @@ from numba import njit
 from numba.extending import overload
 
 from .caching import keep_on_disk
+from .linking import InnerCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,7 +23,11 @@ NO_ALLOCATION = {"_nrt": False, "error_model": "numpy", "boundscheck": CHECKED}
 
 def compile_as(function: Callable[..., Any], body: Callable[..., Any], inline: bool = True) -> None:
     """Make CPU code that calls `function` run `body`."""
-    options = NO_ALLOCATION | {"forceinline": inline}
+    options = NO_ALLOCATION | {
+        "forceinline": inline,
+        "no_cfunc_wrapper": True,
+        "pipeline_class": InnerCompiler,
+    }
     overload(function, target="cpu", strict=False, jit_options=options)(lambda *_: body)
 
 
