@@ -81,8 +81,21 @@ def everyday_jobs(small: bool) -> Iterator[Job]:
     yield Job(f"a deep tree, {n_rows:,} x 20, minsplit=2", deep, "cptable")
 
 
+def model_jobs(small: bool) -> Iterator[Job]:
+    """Gradient boosting and forests."""
+    n_trees = 3 if small else 100
+    for n_rows, n_columns in [(600, 6)] if small else [(60_000, 18), (10**6, 50)]:
+        table, shape = datasets.continuous(n_rows, n_columns, 0, n_classes=2), f"{n_rows:,} x {n_columns}"
+        plain = {"maxdepth": 6, "subsample": 1.0, "mtry": 1.0}
+        boost = partial(gputree.gradient_boosting, "y ~ .", table, mfinal=n_trees, **plain)
+        yield Job(f"gradient boosting, {shape}, {n_trees} trees of depth 6", boost, "importance")
+    n_rows = 300 if small else 200_000
+    forest = partial(gputree.random_forest, "y ~ .", two_classes(n_rows), mfinal=n_trees)
+    yield Job(f"a forest, {n_rows:,} x 20, {n_trees} trees", forest, "importance")
+
+
 def jobs(small: bool) -> Iterator[Job]:
-    return chain(everyday_jobs(small), large_jobs(small))
+    return chain(everyday_jobs(small), large_jobs(small), model_jobs(small))
 
 
 def two_classes(n_rows: int) -> Any:
@@ -90,9 +103,9 @@ def two_classes(n_rows: int) -> Any:
 
 
 def timed(job: Job, device: str) -> tuple[float, np.ndarray]:
-    """The best of three runs, or of as many as start within a second."""
+    """The best of three runs, or of two that take over a second. The first may have to compile."""
     times: list[float] = []
-    while len(times) < 3 and sum(times) < 1:
+    while len(times) < (3 if sum(times) < 1 else 2):
         began = time.perf_counter()
         result = job.run(device=device)
         times.append(time.perf_counter() - began)
@@ -136,10 +149,10 @@ def kernel_times() -> Iterator[dict[str, list[Any]]]:
     def wrap(name: str) -> Any:
         method = getattr(CudaBackend, name)
 
-        def recorded(self: CudaBackend, *arguments: Any) -> Any:
+        def recorded(self: CudaBackend, *arguments: Any, **options: Any) -> Any:
             start, stop = cupy.cuda.Event(), cupy.cuda.Event()
             start.record()
-            result = method(self, *arguments)
+            result = method(self, *arguments, **options)
             stop.record()
             events[arguments[0].py_func.__name__ if name == "launch" else name].append((start, stop))
             return result
