@@ -38,6 +38,20 @@ def fit_long_segments_on_several_threads():
             gputree.rpart(formula, table, weights=weights, cp=0.001, xval=2, threads=3).predict(table)
 
 
+def fit_screened_trees():
+    for seed, (method, n_classes) in enumerate([("anova", 0), ("class", 2), ("class", 8), ("poisson", 0)]):
+        formula, table = random_table(seed, 4095 + seed % 2, method, n_classes=n_classes, n_numeric=7)
+        for weights in (None, random_weights(seed, len(table), "zeros")):
+            options = {"cp": 0, "minsplit": 2, "usesurrogate": seed % 3, "xval": 2, "threads": 1}
+            gputree.rpart(formula, table, weights=weights, **options)
+
+
+def fit_guided_trees():
+    for seed, method in enumerate(["anova", "class", "poisson"]):
+        formula, table = random_table(seed, 700, method)
+        gputree.grid_search(formula, table, {"minbucket": [1, 3, 9]}, cp=0, xval=4, threads=1)
+
+
 def fit_ensembles():
     for n_rows, threads in ((150, 1), (5000, 3)):
         formula, table = random_table(1, n_rows, "class")
@@ -102,6 +116,8 @@ if __name__ == "__main__":
     fit_trees()
     fit_many_classes_and_levels()
     fit_long_segments_on_several_threads()
+    fit_screened_trees()
+    fit_guided_trees()
     fit_ensembles()
     boost_gradients()
     grow_forests()

@@ -62,6 +62,7 @@ class Engine:
         self._n_levels = [
             len(variable.levels) if variable.kind == "factor" else 0 for variable in design.schema.variables
         ]
+        self.most_levels = max(self._n_levels)
         if isinstance(criterion, Custom):
             if resources.device.startswith("cuda"):
                 raise DeviceError("a user-defined method runs on the CPU: use device='cpu'")

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputree.data.design import Response
+from gputree.engine import forest
 from gputree.engine.control import Control
 from gputree.methods.criterion import Criterion, Search
-from gputree_kernels.inputs import Batch
+from gputree_kernels.inputs import Batch, Trees
 from gputree_kernels.records import GRADIENT, TREE
 
 NO_FOLD = 2**31 - 1  # a holdout that no row has
@@ -21,7 +22,7 @@ _USUAL_CLASSES, _USUAL_LEVELS = 8, 24
 # Beside a greater l2, a Hessian of 1 can round to no mass, which the kernels read as "masses are stored".
 _MOST_EVEN_L2 = 2.0**58
 
-_BLANK: dict[str, Any] = dict.fromkeys(TREE.names or (), 0) | {"imitated": -1}
+_BLANK: dict[str, Any] = dict.fromkeys(TREE.names or (), 0) | {"imitated": -1, "guide": -1}
 _in_order = itemgetter(*_BLANK)
 _to_bytes = struct.Struct("".join(TREE[name].char for name in _BLANK)).pack  # quicker than NumPy's way
 
@@ -57,6 +58,7 @@ class Plan(NamedTuple):
     A `lazy` tree keeps no competitors, and only the surrogates that the table's own rows can need.
     With `imitated`, a flag for each variable, only splits on those get surrogates; and no row stays in
     an inner node, as whatever is still undecided takes the heavier side.
+    A `guide` only saves work; engine/guides.py says which trees can be one.
     """
 
     control: Control
@@ -69,6 +71,7 @@ class Plan(NamedTuple):
     draw: Draw | None = None
     imitated: np.ndarray | None = None
     gradients: Gradients | None = None
+    guide: Trees | None = None
 
 
 def most_exact_levels(max_exact_levels: int, n_classes: int) -> int:
@@ -165,10 +168,15 @@ def pack(plans: Sequence[Plan], response: Response, n_variables: int) -> Batch:
     """The batch for plans that all have one method."""
     packer = _Packer(response, n_variables)
     trees = np.frombuffer(bytearray().join(map(packer.record, plans)), TREE)
-    weights = packer.weights.pieces
-    single = all(plan.holdout for plan in plans) and all(piece.all() for piece in weights)
-    even = single and not weights and all(map(_has_even_masses, plans))
+    all_weights = packer.weights.pieces
+    single = all(plan.holdout for plan in plans) and all(piece.all() for piece in all_weights)
+    even = single and not all_weights and all(map(_has_even_masses, plans))
     first = plans[0]
     method, n_totals = (GRADIENT, 0) if first.gradients else (first.criterion.code, first.criterion.n_totals)
     pools = (pool.array() for pool in (packer.marks, packer.weights, packer.responses, packer.numbers))
-    return Batch(method, n_totals, single, even, trees, *pools)
+    guided = {at: plan.guide for at, plan in enumerate(plans) if plan.guide is not None}
+    guides = forest.join(list(guided.values())) if guided else None
+    if guides is not None:
+        trees["guide"][list(guided)] = guides.roots
+    marks, weights, responses, numbers = pools
+    return Batch(method, n_totals, single, even, trees, marks, weights, responses, numbers, guides)

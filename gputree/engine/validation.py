@@ -20,7 +20,7 @@ from gputree_kernels.inputs import Trees
 from gputree_kernels.threads import map_threads
 
 # Fold trees are scored and dropped in groups, so that leave-one-out takes bounded memory.
-_TREE_BYTES_PER_ROW = 64
+TREE_BYTES_PER_ROW = 64
 _LEAST_GROUP = 32
 _ROWS_PER_PIECE = 2**12
 
@@ -212,7 +212,7 @@ def _grow_in_groups(
         criterion, weights = plans[0].criterion, plans[0].weights
         loosest = [Plan(control, criterion, weights) for control in {plan.control for plan in plans}]
         most = engine.most_trees(loosest, len(plans))
-    tree_bytes = _TREE_BYTES_PER_ROW * engine.design.n_rows
+    tree_bytes = TREE_BYTES_PER_ROW * engine.design.n_rows
     for group in budget.split(len(plans), tree_bytes, least=_LEAST_GROUP, most=most):
         parts = engine.grow(
             plans[group.start : group.stop], lambda trees, part: (forest.select(trees), part), progress

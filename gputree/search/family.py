@@ -51,6 +51,7 @@ class Family(ABC):
 
     name: ClassVar[str]
     options: ClassVar[Collection[str]]
+    shares_folds: ClassVar[bool] = False  # whether the trials on one fold save each other work
     keeps_empty_rows: ClassVar[bool] = False  # as in `Learner`
 
     @classmethod

@@ -53,7 +53,7 @@ def score_all(
             leaves[~trusted] = 0
     done = finished()
 
-    trials = np.argwhere(~done)
+    trials = np.argwhere(~done.T)[:, ::-1] if family.shares_folds else np.argwhere(~done)
     work = family.n_trees * max(family.design.matrix.size, _LEAST_WORK_PER_TREE) + _WORK_PER_CELL * sizes
     divided = client is not None or checkpoint is not None or len(places) > 1
     if family.shares_rounds:

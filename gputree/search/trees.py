@@ -2,6 +2,7 @@
 
 Cells that differ only in cp, minsplit and maxdepth share one tree per fold, grown as far as any of
 them allows. rpart's complexity pass, run with a cell's own controls, finds what a refit would keep.
+Those that also differ in minbucket have trees of their own, which share most of their splits.
 """
 
 import json
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputree import checks
-from gputree.engine import cptable, forest
+from gputree.engine import cptable, forest, guides
 from gputree.engine.cluster import EngineFor
 from gputree.engine.control import TREE_OPTIONS, Control, read_options
 from gputree.engine.devices import Resources
@@ -46,6 +47,7 @@ class _Grown(NamedTuple):
 class TreeFamily(Family):
     name = "rpart"
     options = TREE_OPTIONS
+    shares_folds = True
 
     def __post_init__(self) -> None:
         cells, variables = self.cells, self.design.schema.variables
@@ -89,8 +91,9 @@ class TreeFamily(Family):
             criterion = fit_criterion(self.method, design, self.parameters[kind], design.weights, members)
             return shared.setdefault(json.dumps(criterion.state()), criterion)
 
+        marks = cache(self.folds.marks)
         return [
-            Plan(control, fitted(self.kinds[cell], fold), self.design.weights, *self.folds.marks(fold), True)
+            Plan(control, fitted(self.kinds[cell], fold), self.design.weights, *marks(fold), True)
             for control, cell, fold in wanted
         ]
 
@@ -171,13 +174,39 @@ def _grow_each(
     progress: Progress | None = None,
 ) -> list[Any]:
     """`use(position, grown)` of each tree. It is copied out, so no sum depends on its batch."""
-    backend = engine.backend
+    results: dict[int, Any] = {}
+    before: dict[int, Trees] = {}
+    waves = list(guides.waves(engine, plans))
+    wanted = {guide for wave in waves for guide in wave.values()}
+
+    def use_and_keep(position: int, grown: _Grown) -> None:
+        results[position] = use(position, grown)
+        if position in wanted:
+            before[position] = grown.tree
+
+    for wave in waves:
+        own = {
+            at: plans[at]._replace(guide=None if guide is None else before.pop(guide))
+            for at, guide in wave.items()
+        }
+        _grow_wave(engine, own, rows_of, use_and_keep, progress)
+    return [results[position] for position in range(len(plans))]
+
+
+def _grow_wave(
+    engine: Engine,
+    plans: dict[int, Plan],
+    rows_of: Callable[[int], np.ndarray],
+    use: Callable[[int, _Grown], None],
+    progress: Progress | None,
+) -> None:
+    backend, positions = engine.backend, list(plans)
     # On the CPU every thread finishes trees of its own.
     spare = max(backend.threads // len(plans), 1) if backend.name == "cpu" else backend.threads
 
-    def finish(trees: Trees, part: range) -> list[Any]:
+    def finish(trees: Trees, part: range) -> None:
         # The held-out rows of the whole part go down their trees at once.
-        trees, rows = forest.select(trees), [rows_of(position) for position in part]
+        trees, rows = forest.select(trees), [rows_of(positions[at]) for at in part]
         counts = [len(own) for own in rows]
         roots = trees.roots.repeat(counts)
         ends = engine.find_ends(trees, np.concatenate(rows), roots, spare) - roots.astype(np.int32)
@@ -186,9 +215,9 @@ def _grow_each(
             _Grown(tree, own, max(spare // len(part), 1))
             for tree, own in zip(alone, np.split(ends, np.cumsum(counts)[:-1]), strict=True)
         ]
-        return map_threads(lambda at: use(part[at], grown[at]), range(len(part)), spare)
+        map_threads(lambda at: use(positions[part[at]], grown[at]), range(len(part)), spare)
 
-    return [result for results in engine.grow(plans, finish, progress) for result in results]
+    engine.grow(list(plans.values()), finish, progress)
 
 
 def _predict_cell(

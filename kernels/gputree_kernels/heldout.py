@@ -53,6 +53,11 @@ def add_over_cuts(parents: np.ndarray, firsts: np.ndarray, by_node: np.ndarray, 
     n_cuts = len(sums) // 2
     for node in range(len(parents)):
         for ends_there in range(2):
+            n_terms = 0
+            for term in by_node[node, ends_there]:
+                n_terms += term != 0
+            if n_terms == 0:  # in a deep tree, most nodes get no held-out row
+                continue
             low = n_cuts + (firsts[parents[node]] if parents[node] >= 0 else 0)
             high = n_cuts + (n_cuts if ends_there else firsts[node])
             while low < high:

@@ -38,6 +38,7 @@ class Batch:
     weights: Array
     responses: Array
     numbers: Array
+    guides: "Trees | None" = None
 
     @property
     def pool_bytes(self) -> int:

@@ -94,6 +94,7 @@ TREE = _record(
     costs=_INT,  # where its numbers start: a cost per variable, then its criterion's
     lazy=_INT,  # keep only the surrogates that rows of this table can need
     imitated=_INT,  # where its numbers say which variables' splits get surrogates, or -1. See `Plan`.
+    guide=_INT,  # the root of the tree whose splits it may take, or -1
     mtry=_INT,  # the variables that a node draws
     draws_more=_INT,  # whether a node that they cannot split draws further ones
     key=_INT,  # of those draws
@@ -136,6 +137,7 @@ FRONT = _record(
     first_tile=_INT,  # on a GPU
     slab=_INT,  # this and the next are for growing by bins
     tag=_INT,
+    guide=_INT,  # the node whose splits it has taken, or -1
     first_drawn=_INT,  # the turns of the variables that it searches
     stop_drawn=_INT,
     position=_INT,  # that of the primary split in its segment, or -1
@@ -150,6 +152,8 @@ FRONT = _record(
     weight_scale=_FLOAT,
     mass_scale=_FLOAT,
     risk_scale=_FLOAT,
+    sketch_rate=_FLOAT,  # on the CPU: the amount to expect of a sketch's unit of mass
+    sketch_gain=_FLOAT,  # turns a gain from sketches into one in fixed point
 )
 
 # The best split of a segment. The count and the totals are over the rows that have the variable.

@@ -75,6 +75,13 @@ class Work(Block):
     room = array(np.int64)  # for each thing that `room_needed` counts
     spare_lists = array(np.int32)  # worker x a little over n_rows
     n_groups = integer()  # into which a search's variables are cut, to share them out
+    has_guides = integer()  # see cpu/guides.py
+    guide_nodes = array(NODE)
+    guide_splits = array(SPLIT)
+    guide_words = array(np.int64)  # the same memory, for copying a split
+    guide_sides = array(np.int8)
+    sketch_bits = integer()  # see cpu/sketches.py
+    mass_bits = integer()
     sorts_below = integer()  # see cpu/node_sorting.py
     ranks = array(np.int32)  # variable x row
     sort_scratch = array(np.int64)  # worker x 2 x `sorts_below`

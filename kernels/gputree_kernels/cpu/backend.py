@@ -23,6 +23,7 @@ from .cuts import scratch_words
 from .descent import GROUP, prepare
 from .node_sorting import fields_for_sorting, may_sort
 from .pointers import compiled
+from .sketches import fields_for_sketches
 from .sorting import sort_columns
 from .steps import list_steps
 from .vectors import AHEAD
@@ -73,6 +74,10 @@ class CpuWorkspace(Workspace):
         work.bind(board=self.board, room=self.room, n_groups=shape.n_variables, **scratch.fields)
         if any(bytes_for_bins(shape)):
             work.bind(**lay_out(table, shape, capacity, scratch.n_threads))
+        if guides := batch.guides:
+            work.bind(has_guides=True, guide_nodes=guides.nodes, guide_sides=guides.sides)
+            work.bind(guide_splits=guides.splits, guide_words=guides.splits.view(np.int64))
+        work.bind(**fields_for_sketches(shape))
         work.bind(steps=list_steps(work, shape.channels))
         self.address = backend.publish(self.work)
         self.search_nodes = backend.search_nodes

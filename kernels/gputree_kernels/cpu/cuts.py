@@ -43,7 +43,7 @@ from ..rules.gains import LOG_ROUNDING, MARGIN, cross_of, entropy_bound, gain_of
 from ..rules.level_sets import SETS_PER_LANE, SHARED_SETS
 from ..rules.windows import COUNT, Segment, sums_at, sums_of
 from ..work import Work
-from .entries import AHEAD_WORDS, add_entries, add_missing, find_group, read_group
+from .entries import AHEAD_WORDS, add_entries, count_present, find_group, read_group
 from .vectors import AHEAD, WIDTH, floats, largest, last, magnitudes, multiples, running, total, where
 
 _SHORTLIST_WORDS = 2**15  # a list that fills these is worked off early
@@ -263,7 +263,8 @@ def _total_present(work: Work, node: int, segment: Segment, best: Record, totals
     node_sums = sums_of(work, node)
     for column in range(1 + segment.channels):
         totals[column] = 0
-    n_present, n_missing = add_missing(segment, totals)
+    n_present = count_present(segment.entries, segment.size)
+    n_missing = add_entries(segment, n_present, segment.size, totals) if n_present < segment.size else 0
     if segment.family == AGREEMENT:
         left, right = node_sums[LEFT_WEIGHT], node_sums[RIGHT_WEIGHT]
         totals[0], totals[1] = left + right - totals[0], left - right - totals[1]

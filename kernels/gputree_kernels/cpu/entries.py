@@ -4,43 +4,74 @@ from typing import Any
 
 from ..blocks import Array
 from ..compiling import host, inline_host
-from ..records import AGREEMENT, GRADIENT, MASS, MISSING, SLOT
-from ..rules.windows import Segment, segment_of, sums_at, sums_of
+from ..records import AGREEMENT, GRADIENT, MASS, MISSING
+from ..rules.windows import Segment, segment_of, sums_at, sums_of, window_of
 from ..work import Work
-from .vectors import AHEAD, WIDTH, gather_pairs, load, load_first, look_up, prefetch, read_next, store
+from .vectors import (
+    AHEAD,
+    WIDTH,
+    count_lanes,
+    gather_pairs,
+    load,
+    load_first,
+    look_up,
+    prefetch,
+    read_next,
+    store,
+)
 
 AHEAD_WORDS = 2 * AHEAD
 
 
 @inline_host
-def add_entry(segment: Segment, entry: int, sums: Array, mass: int, amount: int) -> tuple[int, int, int]:
-    """Add an entry to a mass and an amount, or with several channels to `sums`. Also return its count."""
-    count, own_mass, own_amount = sums_at(segment, entry)
-    if segment.channels == 1:
-        return count, mass + own_mass, amount + own_amount
-    sums[1 + own_amount] += own_mass
-    return count, mass + own_mass, 0
-
-
-@inline_host
-def add_entries(segment: Segment, start: int, stop: int, sums: Array) -> None:
-    """Add entries to a mass and the amounts that follow it."""
-    mass = amount = 0
+def _add_rows(segment: Segment, start: int, stop: int, sums: Array, by_slot: bool) -> int:
+    counts = masses = amounts = 0
     for position in range(start, stop):
-        _, mass, amount = add_entry(segment, segment.entries[position], sums, mass, amount)
-    sums[0], sums[1] = sums[0] + mass, sums[1] + amount
+        count, mass, amount = sums_at(segment, position if by_slot else segment.entries[position])
+        counts, masses = counts + count, masses + mass
+        if segment.channels > 1:
+            sums[1 + amount] += mass
+        else:
+            amounts += amount
+    sums[0], sums[1] = sums[0] + masses, sums[1] + amounts
+    return counts
 
 
 @inline_host
-def add_missing(segment: Segment, sums: Array) -> tuple[int, int]:
-    """`add_entries` for those with no value. Return where they start, and their count."""
-    position, counts, mass, amount = segment.size, 0, 0, 0
-    while position and segment.entries[position - 1] & MISSING:
-        position -= 1
-        count, mass, amount = add_entry(segment, segment.entries[position], sums, mass, amount)
-        counts += count
-    sums[0], sums[1] = sums[0] + mass, sums[1] + amount
-    return position, counts
+def _add_by_case(segment: Segment, start: int, stop: int, sums: Array, by_slot: bool) -> None:
+    """The branches are alike. Each gets its own copy of the loop, from which the tests then drop out."""
+    if segment.channels > 1:
+        if segment.family != AGREEMENT and segment.class_mask:
+            _add_rows(segment, start, stop, sums, by_slot)
+    elif segment.class_mask or segment.unit:
+        _add_rows(segment, start, stop, sums, by_slot)
+    else:
+        _add_rows(segment, start, stop, sums, by_slot)
+
+
+@host
+def add_entries(segment: Segment, start: int, stop: int, sums: Array) -> int:
+    """Add entries to a mass and the amounts that follow it. Return their count."""
+    if segment.family == AGREEMENT:
+        if segment.single and segment.channels <= 1:
+            return _add_rows(segment, start, stop, sums, False)
+        return _add_rows(segment, start, stop, sums, False)
+    _add_by_case(segment, start, stop, sums, False)
+    if segment.single:
+        return stop - start
+    count = 0
+    for position in range(start, stop):
+        count += sums_at(segment, segment.entries[position])[0]
+    return count
+
+
+@inline_host
+def count_present(entries: Array, size: int) -> int:
+    """The entries before those with no value."""
+    while size and entries[size - 1] & MISSING:
+        start = max(size - WIDTH, 0)
+        size -= count_lanes(load_first(entries[start:], size - start)[0] & MISSING > 0)
+    return size
 
 
 @host
@@ -48,13 +79,11 @@ def total_window(work: Work, node: int) -> None:
     """Leave the sums of all of an open node's rows where its own sums were, from MASS on."""
     if work.method == GRADIENT:  # whose own sums are those already
         return
-    segment, start, sums = segment_of(work, node, 0, 0), work.fronts[node].start, sums_of(work, node)[MASS:]
+    segment, sums = segment_of(work, node, 0, 0), sums_of(work, node)[MASS:]
     for column in range(1 + segment.channels):
         sums[column] = 0
-    mass = amount = 0
-    for slot in range(start, start + segment.size):
-        _, mass, amount = add_entry(segment, slot, sums, mass, amount)
-    sums[0], sums[1] = mass, sums[1] + amount
+    start, stop = window_of(work, node)
+    _add_by_case(segment, start, stop, sums, True)
 
 
 @host
@@ -65,15 +94,15 @@ def _read_ahead(segment: Segment, start: int, stop: int, ahead: Array) -> None:
         prefetch(segment.entries[start + index + read_next(segment.size, segment.spacing) :])
         entries, count = segment.entries[start + index :], stop - start - index
         if segment.family == AGREEMENT or (segment.unit and not mask):
-            look_up(ahead[index:], stats, entries, count, SLOT)
+            look_up(ahead[index:], stats, entries, count, segment.slot_mask)
         elif mask:
-            look_up(ahead[index:], stats, entries, count, SLOT)
+            look_up(ahead[index:], stats, entries, count, segment.slot_mask)
             packed = load(ahead[index:])
             masses, classes = packed & ~mask, packed & mask
             store(ahead[index:], classes if segment.channels > 1 else masses & (0 - classes))
             store(ahead[AHEAD + index :], masses)
         else:
-            amounts, masses = gather_pairs(stats, load_first(entries, count)[0] & SLOT)
+            amounts, masses = gather_pairs(stats, load_first(entries, count)[0] & segment.slot_mask)
             store(ahead[index:], amounts)
             store(ahead[AHEAD + index :], masses)
 

@@ -5,7 +5,7 @@ from ..records import DEPTH, FIRST_NODE, FIRST_PARENT, N_NODES, N_OPEN, PER_DEPT
 from ..rules.nodes import room_needed
 from ..work import Work, open_work
 from . import team
-from .schedule import CHOOSE, DIVIDE, DRAW, FOLLOW, IMITATE, MEASURE, PLANT, SEARCH
+from .schedule import CHOOSE, DIVIDE, DRAW, FOLLOW, GUIDE, IMITATE, MEASURE, PLANT, SEARCH, SKETCH
 
 _SHARED_ROWS = 2**12  # with fewer, moving rows to another core costs more than it saves
 _VISITS_PER_CALL = 10**8  # after which Python gets a turn, so that it sees an interrupt
@@ -37,8 +37,13 @@ def plant(address: int, worker: int) -> None:
 @entry
 def search_nodes(address: int, worker: int) -> None:
     """Find each open node's best split on each of its variables."""
-    if open_work(address).draws_variables:
+    work = open_work(address)
+    if work.draws_variables:
         _take_step(address, DRAW, worker)
+    if work.has_guides:
+        _take_step(address, GUIDE, worker)
+    if work.sketch_bits:
+        _take_step(address, SKETCH, worker)
     _take_step(address, SEARCH, worker)
 
 
@@ -74,7 +79,7 @@ def _take_step(address: int, step: int, worker: int) -> None:
     """For all nodes of the depth. A search begins from their parents, whose segments it partitions."""
     work = open_work(address)
     first, stop = work.counters[FIRST_NODE], work.counters[STOP_NODE]
-    if step == SEARCH:
+    if step in (SKETCH, SEARCH):
         first, stop = work.counters[FIRST_PARENT], first
     by_variable = step in (SEARCH, IMITATE)
     n_columns = work.n_groups if by_variable else 1

@@ -1,6 +1,4 @@
 """The places in `work.steps`: the steps of growth, and the searches that they call."""
 
-N_PLACES = 12
-PLANT, MEASURE, DRAW, SEARCH, CHOOSE, IMITATE, DIVIDE, FOLLOW, SORT, SINGLE_CUTS, CLASS_CUTS, LEVELS = range(
-    N_PLACES
-)
+PLANT, MEASURE, DRAW, GUIDE, SKETCH, SEARCH, CHOOSE, IMITATE, DIVIDE, FOLLOW = range(10)
+SORT, SCREEN, SINGLE_CUTS, CLASS_CUTS, LEVELS, N_PLACES = range(10, 16)

@@ -3,21 +3,34 @@
 Each step is a function of the work's address, a node, that range, and the number of the thread.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from ..compiling import host, inline_host
-from ..records import CUSTOM, MISSING, NOWHERE, SLOT
+from ..records import CUSTOM, LEADER, MISSING, N_OPEN, NOWHERE, PER_DEPTH
+from ..rules.arithmetic import from_bits, to_bits
+from ..rules.cuts import score_of
 from ..rules.dividing import direct_rows, enlist_rows
+from ..rules.lanes import raise_to, slot_mask
 from ..rules.nodes import children_of, is_divided, is_open, make_children, make_node, needs_partition
 from ..rules.ranking import choose_splits
 from ..rules.steps import divide_node, measure_node, weigh_sides
 from ..rules.variables import draw_until, draw_variables, is_drawn, needs_more_variables, variable_in_turn
-from ..rules.windows import entries_of, first_slot, reads_table, tree_of, value_at, window_of
+from ..rules.windows import (
+    entries_of,
+    first_slot,
+    reads_table,
+    sums_of,
+    tree_of,
+    value_at,
+    window_of,
+)
 from ..work import Work, open_work
 from .binned import steps as binned
 from .entries import total_window
+from .guides import follow_guide
 from .node_sorting import sort_segment, sorts_itself
 from .partition import partition
 from .pointers import call, compiled
@@ -27,16 +40,22 @@ from .schedule import (
     DIVIDE,
     DRAW,
     FOLLOW,
+    GUIDE,
     IMITATE,
     LEVELS,
     MEASURE,
     N_PLACES,
     PLANT,
+    SCREEN,
     SEARCH,
     SINGLE_CUTS,
+    SKETCH,
     SORT,
 )
+from .screen import screen_cuts
 from .search import search_class_cuts, search_levels, search_single_cuts
+from .sketches import sketch_children
+from .team import n_members
 from .vectors import AHEAD
 
 
@@ -47,6 +66,10 @@ def list_steps(work: Work, channels: int) -> np.ndarray:
         functions[SORT] = sort_segment
     if work.draws_variables:
         functions[DRAW] = _draw
+    if work.has_guides:
+        functions[GUIDE] = follow_guide
+    if work.sketch_bits:
+        functions |= {SKETCH: sketch_children, SCREEN: screen_cuts}
     if channels > 1:
         functions[CLASS_CUTS] = search_class_cuts
     if work.n_factors:
@@ -101,18 +124,52 @@ def _partition_and_search(address: int, parent: int, first: int, stop: int, work
             for turn in range(first * n_drawn // work.n_variables, stop * n_drawn // work.n_variables):
                 _search(address, child, variable_in_turn(work, child, turn), 0, worker)
         return
+    # What is left after a screen takes one thread for each node, so there must be nodes enough.
+    n_open = work.counters[N_OPEN + PER_DEPTH * work.nodes[first_child].depth]
+    screens = work.sketch_bits > 0 and partitions and n_open >= n_members(work.board)
     for variable in range(first, stop):
         if partitions:
             partition(work, parent, variable, spare)
         for child in range(first_child, stop_child):
-            if work.method != CUSTOM and is_open(work, child) and is_drawn(work, child, variable):
+            if work.method == CUSTOM or not is_open(work, child) or not is_drawn(work, child, variable):
+                continue
+            if screens and not work.variables[variable].n_levels:
+                call(work.steps[SCREEN], (address, child, variable))
+            else:
                 _search(address, child, variable, 0, worker)
+                work.candidates[work.fronts[child].candidates + variable].score = 0.0
+
+
+@host
+def _search_promising(address: int, node: int, worker: int) -> None:
+    """Search the screened variables whose bounds reach the bar. The likeliest go first, and set it."""
+    work = open_work(address)
+    front, sums = work.fronts[node], sums_of(work, node)
+    candidates, least_kept = work.candidates[front.candidates :], math.inf
+    for _ in range(1 + tree_of(work, node).maxcompete):
+        likeliest, bound = -1, from_bits(sums[LEADER])
+        for turn in range(front.stop_drawn):
+            variable = variable_in_turn(work, node, turn)
+            if candidates[variable].score > bound:
+                likeliest, bound = variable, candidates[variable].score
+        if likeliest < 0:
+            return
+        _search(address, node, likeliest, 0, worker)
+        candidates[likeliest].score = 0.0
+        least_kept = min(least_kept, score_of(work, node, likeliest, candidates[likeliest].gain))
+    raise_to(sums, LEADER, to_bits(least_kept))
+    for turn in range(front.stop_drawn):
+        variable = variable_in_turn(work, node, turn)
+        if candidates[variable].score > from_bits(sums[LEADER]):
+            _search(address, node, variable, 0, worker)
 
 
 def _choose(address: int, node: int, _first: int, _stop: int, worker: int) -> None:
     work = open_work(address)
     if not is_open(work, node):
         return
+    if work.sketch_bits and not sorts_itself(work, node):
+        _search_promising(address, node, worker)
     choose_splits(work, node)
     while needs_more_variables(work, node):
         turn = work.fronts[node].stop_drawn
@@ -135,10 +192,10 @@ def _direct_by_position(work: Work, node: int) -> None:
     while not work.single and value_at(work, node, variable, n_low) < split.cut:  # rows of weight 0
         n_low += 1
     entries, directions = entries_of(work, node, variable), work.directions[first_slot(work, node) :]
-    low_side = split.low_side
+    low_side, mask = split.low_side, slot_mask(work.sketch_bits)
     for position in range(front.n_slots):
         side = low_side if position < n_low else -low_side
-        directions[entries[position] & SLOT] = NOWHERE if entries[position] & MISSING else side
+        directions[entries[position] & mask] = NOWHERE if entries[position] & MISSING else side
 
 
 def _imitate(address: int, node: int, first: int, stop: int, worker: int) -> None:

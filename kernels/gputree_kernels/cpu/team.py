@@ -94,6 +94,12 @@ def make_board(n_threads: int) -> np.ndarray:
 
 
 @inline_host
+def n_members(board: Array) -> int:
+    """The leader, and those that are helping it now."""
+    return _read(board, _HELPERS) + 1
+
+
+@inline_host
 def _posted_job(board: Array) -> Job:
     words = board[_JOB:]
     return Job(words[0], words[1], words[2], words[3], words[4], words[5], words[6])
@@ -144,7 +150,7 @@ def _do_a_ticket(board: Array, worker: int) -> bool:
 def share(board: Array, job: Job, worth_sharing: bool, worker: int) -> None:
     """Do a job, with any helpers that there are. `worker` picks this thread's scratch, and its pile."""
     size = max(job.piece_size, 1)
-    n_columns, n_threads = (job.stop - job.start + size - 1) // size, _read(board, _HELPERS) + 1
+    n_columns, n_threads = (job.stop - job.start + size - 1) // size, n_members(board)
     n_cells = (job.stop_line - job.first_line) * n_columns
     if n_threads == 1 or n_cells <= 1 or not worth_sharing:
         _do(job, _Ticket(0, n_columns, 0, n_cells), worker)

@@ -117,6 +117,8 @@ _define(operator.mul, "mul", "fmul")
 _define(operator.truediv, "sdiv", "fdiv")
 _define(operator.and_, "and_")
 _define(operator.or_, "or_")
+_define(operator.lshift, "shl")
+_define(operator.rshift, "ashr")
 _define(operator.lt, "<")
 _define(operator.gt, ">")
 _define(operator.eq, "==")
@@ -338,8 +340,32 @@ def total(_: Any, builder: Any, __: Any, vector: Any) -> Any:
 @_operation(lambda vector: vector.item)
 def largest(_: Any, builder: Any, __: Any, vector: Any) -> Any:
     """Of floats that are not negative, whose bits therefore sort as they do."""
-    bits = builder.bitcast(vector, ir.VectorType(_I64, WIDTH))
-    return builder.bitcast(_call(builder, "vector.reduce.smax.{}", bits.type, _I64, bits), ir.DoubleType())
+    bits = _bits_of(builder, vector)
+    greatest = _call(builder, "vector.reduce.smax.{}", bits.type, bits.type.element, bits)
+    return builder.bitcast(greatest, vector.type.element)
+
+
+@_operation(lambda vector, _: vector)
+def greater(_: Any, builder: Any, __: Any, vector: Any, other: Any) -> Any:
+    """Lane by lane, of floats of which one at least is not negative."""
+    bits = _bits_of(builder, vector), _bits_of(builder, other)
+    return builder.bitcast(_call(builder, "smax.{}", bits[0].type, bits[0].type, *bits), vector.type)
+
+
+def _bits_of(builder: Any, vector: Any) -> Any:
+    word = _I32 if vector.type.element == ir.FloatType() else _I64
+    return builder.bitcast(vector, ir.VectorType(word, WIDTH))
+
+
+@_operation(lambda _: _Vector(types.float32))
+def singles(_: Any, builder: Any, __: Any, vector: Any) -> Any:
+    return builder.sitofp(vector, ir.VectorType(ir.FloatType(), WIDTH))
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    """0, 1, 2 and so on, in 32 bits."""
+    return _Vector(types.int32)(), lambda *_: _constant(_I32, list(range(WIDTH)))
 
 
 @_operation(lambda _: _Vector(types.float64))
@@ -354,6 +380,17 @@ def floats(context: Any, builder: Any, _: Any, vector: Any) -> Any:
     return builder.fadd(builder.fsub(builder.bitcast(high, doubles), powers), builder.bitcast(low, doubles))
 
 
+@_operation(lambda _: types.int64)
+def truncate_in_vectors(context: Any, builder: Any, _: Any, value: Any) -> Any:
+    """One float, in a form that the compiler can vectorise. AVX2 has such conversions only to 32 bits."""
+    if _has(context, "avx512dq") or not _has(context, "avx2"):
+        return builder.fptosi(value, _I64)
+    high = builder.fptosi(builder.fmul(value, value.type(2.0**-31)), _I32)
+    rest = builder.fsub(value, builder.fmul(builder.sitofp(high, value.type), value.type(2.0**31)))
+    low = builder.fptosi(rest, _I32)
+    return builder.add(builder.shl(builder.sext(high, _I64), _I64(31)), builder.sext(low, _I64))
+
+
 @_operation(lambda _: _Vector(types.int64))
 def multiples(context: Any, builder: Any, given: Any, step: Any) -> Any:
     """0, step, 2 step and so on."""
@@ -362,11 +399,8 @@ def multiples(context: Any, builder: Any, given: Any, step: Any) -> Any:
     )
 
 
-@_operation(lambda _: _Vector(types.int64))
-def widened(_: Any, builder: Any, __: Any, vector: Any) -> Any:
-    return builder.sext(vector, ir.VectorType(_I64, WIDTH))
-
-
 @_operation(lambda vector: vector)
 def magnitudes(_: Any, builder: Any, __: Any, vector: Any) -> Any:
+    if not isinstance(vector.type.element, ir.IntType):
+        return _call(builder, "fabs.{}", vector.type, vector.type, vector)
     return _call(builder, "abs.{}", vector.type, vector.type, vector, cgutils.false_bit)

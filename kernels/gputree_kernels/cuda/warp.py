@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 
 from ..blocks import Array, atomic
 from ..compiling import RULES, Function, cached
+from ..records import SLOT
 from ..rules import lanes
 
 WARP = 1 if config.ENABLE_CUDASIM else 32  # the simulator has no warp operations
@@ -217,6 +218,21 @@ def _(words: Array, index: int, value: int) -> int:
 @_replaces(lanes.raise_to)
 def _(words: Array, index: int, value: int) -> None:
     _max(words, index, value)
+
+
+@_replaces(lanes.slot_mask)
+def _(sketch_bits: int) -> int:
+    return SLOT
+
+
+@_replaces(lanes.truncate)
+def _(value: float) -> int:
+    return int(value)
+
+
+@_replaces(lanes.fraction_of)
+def _(value: float) -> float:
+    return value - cuda.libdevice.trunc(value)
 
 
 @_replaces(lanes.product)

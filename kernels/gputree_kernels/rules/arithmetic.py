@@ -6,7 +6,7 @@ import numpy as np
 
 from ..blocks import Array
 from ..compiling import inline_rule, rule
-from .lanes import add, lane, lane_max, lane_sum, product
+from .lanes import add, fraction_of, lane, lane_max, lane_sum, product, truncate
 
 TOLERANCE = 1e-11  # values this close, relatively, are equal
 
@@ -70,8 +70,7 @@ def fixed_weight(weight: float, scale: float) -> int:
 def widen(value: float, scale: float) -> tuple[int, int]:
     """A term in two words, for sums whose scale is only loosely known."""
     scaled = product(value, scale)
-    coarse = int(scaled)
-    return coarse, int((scaled - coarse) * _FINE)
+    return truncate(scaled), int(np.int32(fraction_of(scaled) * _FINE)) + 0
 
 
 @inline_rule

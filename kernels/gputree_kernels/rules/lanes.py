@@ -5,8 +5,12 @@ a warp has 32 lanes and cuda/warp.py replaces these functions. On the CPU, and i
 is one lane, and one thread owns a node. All lanes must reach a function that combines values.
 """
 
+import numpy as np
+
 from ..blocks import Array, atomic
 from ..compiling import compile_as, inline_host
+from ..cpu.vectors import truncate_in_vectors
+from ..records import SLOT
 
 
 @inline_host
@@ -78,6 +82,26 @@ def claim(words: Array, index: int, value: int) -> int:
 
 _atomic_add = atomic("add", "seq_cst")
 compile_as(claim, lambda words, index, value: _atomic_add(words, index, value))
+
+
+@inline_host
+def slot_mask(sketch_bits: int) -> int:
+    """The bits of an entry that hold its slot. Only the CPU keeps sketches in the others."""
+    return SLOT >> sketch_bits
+
+
+def truncate(value: float) -> int:
+    """`int(value)`, for a magnitude under 2^62, in a loop that the CPU should take a vector at a time."""
+    return int(value)
+
+
+compile_as(truncate, lambda value: truncate_in_vectors(value))
+
+
+@inline_host
+def fraction_of(value: float) -> float:
+    """What `truncate` leaves out."""
+    return value - np.trunc(value)
 
 
 @inline_host

@@ -32,7 +32,7 @@ from ..records import (
 from ..work import Work
 from .arithmetic import add_wide, fixed_weight, from_ordered, log, read_wide, scale_for, to_ordered, widen
 from .gradients import encode_gradients, gradient_peaks, gradient_scales
-from .lanes import add, lane, lane_max, lane_sum, n_lanes, product, raise_to
+from .lanes import add, lane, lane_max, lane_sum, n_lanes, product, raise_to, truncate
 from .windows import copies_of, stats_of, sums_of, tree_of, values_of, weight_at
 
 NO_PEAK = int(to_ordered(-1e95))  # below every response
@@ -285,7 +285,7 @@ def _encode_numbers(work: Work, node: int, start: int, stop: int) -> None:
             weight = weight_at(work, weights, slot)
             terms = widen(weight * _squared_error(observed[slot], value), risk_scale)
             coarse, fine = coarse + terms[0], fine + terms[1]
-            amount = int(weight * (observed[slot] - centre) * amount_scale)
+            amount = truncate(weight * (observed[slot] - centre) * amount_scale)
             if work.even:
                 stats[slot] = amount
             else:

@@ -86,12 +86,17 @@ def is_open(work: Work, node: int) -> bool:
 
 
 @inline_rule
+def _goes_on(work: Work, node: int) -> bool:
+    return is_open(work, node) or work.fronts[node].position >= 0
+
+
+@inline_rule
 def needs_partition(work: Work, node: int) -> bool:
-    """Whether a child will be searched, and must get its segments from this node's."""
+    """Whether a child will be searched or has been divided, and must get its segments from this node's."""
     if work.nodes[node].left < 0:
         return False
     first, stop = children_of(work, node)
-    return (is_open(work, first) or is_open(work, stop - 1)) and not reads_table(work, first)
+    return (_goes_on(work, first) or _goes_on(work, stop - 1)) and not reads_table(work, first)
 
 
 @rule

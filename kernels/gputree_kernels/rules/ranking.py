@@ -18,12 +18,11 @@ from ..records import (
     NOWHERE,
     RIGHT,
     RIGHT_WEIGHT,
-    SLOT,
 )
 from ..work import Work
 from .arithmetic import TOLERANCE, best_of_lanes, rounded
 from .cuts import least_agreement, score_of
-from .lanes import claim, lane, n_lanes, product, sync_lanes
+from .lanes import claim, lane, n_lanes, product, slot_mask, sync_lanes
 from .nodes import make_children
 from .variables import variable_in_turn
 from .windows import buckets_of, copies_of, entries_of, sums_of, tree_of, value_at
@@ -81,7 +80,7 @@ def _write_split(work: Work, node: int, variable: int, split: Record, for_surrog
     above = candidate.position + 0
     if not (for_surrogate or work.single):  # rows of weight 0 have no say in the cut
         entries, copies = entries_of(work, node, variable), copies_of(work, node)
-        while copies[entries[above] & SLOT] < 0:
+        while copies[entries[above] & slot_mask(work.sketch_bits)] < 0:
             above += 1
     low, high = value_at(work, node, variable, candidate.position - 1), value_at(work, node, variable, above)
     split.cut, split.first_side = cut_between(work, variable, low, high), -1

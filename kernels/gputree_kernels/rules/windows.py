@@ -6,6 +6,7 @@ from ..blocks import Array, Record
 from ..compiling import inline_rule, rule
 from ..records import AGREEMENT, CLASS_WEIGHTS, GRADIENT, SLOT
 from ..work import Work
+from .lanes import slot_mask
 
 # A surrogate's count also carries, in its upper half, the count of the rows that go left.
 COUNT = 2**32 - 1
@@ -105,7 +106,7 @@ def entries_of(work: Work, node: int, variable: int) -> Array:
 def value_at(work: Work, node: int, variable: int, position: int) -> float:
     if work.by_bins:
         return work.x[variable * work.n_rows + (work.order[variable * work.n_rows + position] & SLOT)]
-    slot = entries_of(work, node, variable)[position] & SLOT
+    slot = entries_of(work, node, variable)[position] & slot_mask(work.sketch_bits)
     return work.x[variable * work.n_rows + rows_of(work, node)[slot]]
 
 
@@ -121,6 +122,7 @@ class Segment(NamedTuple):
     """What a scan needs to know about one node and one variable."""
 
     entries: Array
+    slot_mask: int
     size: int
     spacing: int  # from these entries to the next variable's
     stats: Array
@@ -144,6 +146,7 @@ def segment_as(
     front, tree = work.fronts[node], tree_of(work, node)
     return Segment(
         entries_of(work, node, variable),
+        slot_mask(work.sketch_bits),
         front.n_slots,
         work.n_rows,
         signed_weights_of(work, node) if family == AGREEMENT else stats_of(work, node),
@@ -170,7 +173,7 @@ def segment_of(work: Work, node: int, variable: int, for_surrogate: int) -> Segm
 @inline_rule
 def sums_at(segment: Segment, entry: int) -> tuple[int, int, int]:
     """The count, mass and amount of an entry. With several channels, its channel replaces the amount."""
-    slot = entry & SLOT
+    slot = entry & segment.slot_mask
     count = 1 if segment.single else max(int(segment.copies[slot]), 0)
     if segment.family == AGREEMENT:
         amount = segment.stats[slot]
