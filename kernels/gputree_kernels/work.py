@@ -83,7 +83,9 @@ class Work(Block):
     sketch_bits = integer()  # see cpu/sketches.py
     mass_bits = integer()
     sorts_below = integer()  # see cpu/node_sorting.py
-    ranks = array(np.int32)  # variable x row
+    ranks = array(np.int32)  # by variable and row, with these strides
+    rank_variable_stride = integer()
+    rank_row_stride = integer()
     sort_scratch = array(np.int64)  # worker x 2 x `sorts_below`
 
     # CPU only, when growing by bins. See cpu/binned.

@@ -6,6 +6,7 @@ may be the best are put on a shortlist with the sums before them. Only those cut
 and the most promising group goes first, which rules out most of the others.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -48,6 +49,7 @@ from .vectors import AHEAD, WIDTH, floats, largest, last, magnitudes, multiples,
 
 _SHORTLIST_WORDS = 2**15  # a list that fills these is worked off early
 _FEW_CHANNELS = 6
+_FEW_CUTS = 4  # the exact gains of so many cost less than their bounds
 _NO_STRETCHES = 2**40  # a length that no stretch reaches
 
 # Columns of a shortlisted group. Its sums are a mass, then the amount of each channel.
@@ -222,6 +224,18 @@ def _shortlist_classes(
 
 
 @inline_host
+def _shortlist_all(segment: Segment, start: int, stop: int, sums: Array, shortlist: Array) -> int:
+    """Put the cuts of one group on the list without bounding them. Return the list's size."""
+    cuts = 0
+    for position in range(start, stop):
+        cuts |= (segment.entries[position] >= 0) << position - start
+    shortlist[_BOUND], shortlist[_START], shortlist[_CUTS] = to_bits(math.inf), start, cuts
+    for column in range(1 + segment.channels):
+        shortlist[_SUMS + column] = sums[column]
+    return _SUMS + 1 + segment.channels
+
+
+@inline_host
 def _enter(family: int, bounds: Any, cuts: int, start: int, bar: float, group: Array) -> float:
     """Describe a group on the shortlist. Return the bar, which rises at once where bounds are exact."""
     bound = largest(where(cuts, bounds, 0.0))
@@ -301,7 +315,10 @@ def cut_search(make_shortlist: Callable[..., tuple[int, int]]) -> Callable[..., 
             sums[0], sums[1] = low.mass, low.amount
             add_entries(segment, 0, start, sums)
             while start < stop:
-                start, size = make_shortlist(segment, start, stop, totals, sums, bar, shortlist)
+                if stop - start <= _FEW_CUTS:
+                    start, size = stop, _shortlist_all(segment, start, stop, sums, shortlist)
+                else:
+                    start, size = make_shortlist(segment, start, stop, totals, sums, bar, shortlist)
                 if size:
                     bar = _work_off(segment, shortlist, size, totals, bar, best, missing_low)
         if not missing.n_rows:

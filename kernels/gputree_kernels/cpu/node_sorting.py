@@ -11,16 +11,21 @@ import numpy as np
 from ..blocks import Array, stack_int32, stack_words
 from ..compiling import entry, host, inline_host
 from ..inputs import Batch, Table
-from ..records import MISSING, SAME, SLOT
-from ..rules.windows import list_of, rows_of, window_of
+from ..records import LEADER, MISSING, SAME, SLOT, STOP_NODE
+from ..rules.arithmetic import from_bits
+from ..rules.cuts import score_of
+from ..rules.nodes import is_open
+from ..rules.variables import variable_in_turn
+from ..rules.windows import entries_of, list_of, rows_of, sums_of, window_of
 from ..work import Work, open_work
 from ..workspace import Shape
-from .vectors import WIDTH, count_lanes, load
+from .vectors import WIDTH, count_lanes, load, prefetch
 
 _FEW_BITS = 5
 _FEW = 2**_FEW_BITS  # so many rows are placed by counting those below each
 _MOST_ROWS = 2 ** (31 - _FEW_BITS) - 1
 _MOST_DIGIT_BITS = 11
+_MOST_VARIABLES_BY_ROW = 32  # up to here a row's ranks are kept together, in about two cache lines
 # What sorting a row costs, and starting a partition, in rows partitioned.
 _SORT_COST, _START_COST = 8, 80
 
@@ -40,21 +45,29 @@ def fields_for_sorting(table: Table, batch: Batch, shape: Shape, n_threads: int)
     size = table.n_rows if ratio >= _SORT_COST else int(_START_COST * (ratio - 1) / (_SORT_COST - ratio))
     if size < 2:
         return {}
+    by_row = n_variables <= _MOST_VARIABLES_BY_ROW
+    variable_stride, row_stride = (1, n_variables) if by_row else (table.n_rows, 1)
     if "ranks" not in table.derived:
         table.derived["ranks"] = np.empty(table.order.size, np.int32)
-        _find_ranks(table.order.reshape(n_variables, -1), table.derived["ranks"].reshape(n_variables, -1))
-    scratch = np.empty(2 * min(size, table.n_rows) * n_threads, np.int64)
-    return {"sorts_below": min(size, table.n_rows), "ranks": table.derived["ranks"], "sort_scratch": scratch}
+        _find_ranks(table.order.reshape(n_variables, -1), table.derived["ranks"], variable_stride, row_stride)
+    size = min(size, table.n_rows)
+    return {
+        "sorts_below": size,
+        "ranks": table.derived["ranks"],
+        "rank_variable_stride": variable_stride,
+        "rank_row_stride": row_stride,
+        "sort_scratch": np.empty(2 * size * n_threads, np.int64),
+    }
 
 
 @entry
-def _find_ranks(order: np.ndarray, ranks: np.ndarray) -> None:
+def _find_ranks(order: np.ndarray, ranks: np.ndarray, variable_stride: int, row_stride: int) -> None:
     """The number of distinct values below each row's. Missing values are above all."""
     for variable in range(len(order)):
         rank = -1
         for own in order[variable]:
             rank += own >= 0
-            ranks[variable, own & SLOT] = rank
+            ranks[variable * variable_stride + (own & SLOT) * row_stride] = rank
 
 
 @inline_host
@@ -63,12 +76,39 @@ def sorts_itself(work: Work, node: int) -> bool:
 
 
 @inline_host
-def _sort_few(ranks: Array, rows: Array, size: int, keys: Array) -> None:
+def prefetch_node(work: Work, node: int) -> None:
+    """What a node will soon need in order to sort and search, which lies scattered over memory."""
+    if node >= work.counters[STOP_NODE] or not is_open(work, node) or work.rank_row_stride == 1:
+        return
+    front, rows, stride = work.fronts[node], rows_of(work, node), work.rank_row_stride
+    for slot in range(front.start, front.start + min(front.n_slots, _FEW)):
+        prefetch(work.ranks[rows[slot] * stride :])
+        prefetch(work.ranks[(rows[slot] + 1) * stride - 1 :])
+    for turn in range(front.stop_drawn):
+        variable = variable_in_turn(work, node, turn)
+        prefetch(list_of(work, node, variable))
+        prefetch(work.candidates[front.candidates + variable :])
+
+
+@inline_host
+def prefetch_cut(work: Work, node: int, variable: int) -> None:
+    """The values on each side of a candidate, if it is the node's best so far."""
+    candidate = work.candidates[work.fronts[node].candidates + variable]
+    is_leader = score_of(work, node, variable, candidate.gain) >= from_bits(sums_of(work, node)[LEADER])
+    if work.variables[variable].n_levels or not is_leader:
+        return
+    entries, rows = entries_of(work, node, variable), rows_of(work, node)
+    for position in range(max(candidate.position - 1, 0), candidate.position + 1):
+        prefetch(work.x[variable * work.n_rows + rows[entries[position] & SLOT] :])
+
+
+@inline_host
+def _sort_few(ranks: Array, stride: int, rows: Array, size: int, keys: Array) -> None:
     short = stack_int32(32)
     for index in range(_FEW):
         short[index] = 2**31 - 1
     for index in range(size):
-        short[index] = ranks[rows[index]] << _FEW_BITS | index
+        short[index] = ranks[rows[index] * stride] << _FEW_BITS | index
     low, high = load(short), load(short[WIDTH:])
     for index in range(size):
         own = short[index]
@@ -105,13 +145,14 @@ def sort_segment(address: int, node: int, variable: int, worker: int) -> None:
     """A key is a rank, and below it a slot counted from the start of the window."""
     work = open_work(address)
     start, stop = window_of(work, node)
-    size, rows, ranks = stop - start, rows_of(work, node)[start:], work.ranks[variable * work.n_rows :]
+    size, rows = stop - start, rows_of(work, node)[start:]
+    ranks, stride = work.ranks[variable * work.rank_variable_stride :], work.rank_row_stride
     keys, n_values = work.sort_scratch[2 * worker * work.sorts_below :], work.n_values[variable]
     if size <= _FEW:
-        _sort_few(ranks, rows, size, keys)
+        _sort_few(ranks, stride, rows, size, keys)
     else:
         for index in range(size):
-            keys[index] = ranks[rows[index]] << 32 | index
+            keys[index] = ranks[rows[index] * stride] << 32 | index
         n_bits = 1
         while n_values >> n_bits:
             n_bits += 1

@@ -31,7 +31,7 @@ from ..work import Work, open_work
 from .binned import steps as binned
 from .entries import total_window
 from .guides import follow_guide
-from .node_sorting import sort_segment, sorts_itself
+from .node_sorting import prefetch_cut, prefetch_node, sort_segment, sorts_itself
 from .partition import partition
 from .pointers import call, compiled
 from .schedule import (
@@ -57,6 +57,8 @@ from .search import search_class_cuts, search_levels, search_single_cuts
 from .sketches import sketch_children
 from .team import n_members
 from .vectors import AHEAD
+
+_NODES_AHEAD = 4  # what a small node needs of the table is fetched so many nodes before its turn
 
 
 def list_steps(work: Work, channels: int) -> np.ndarray:
@@ -111,6 +113,21 @@ def _draw(address: int, node: int, _first: int, _stop: int, _worker: int) -> Non
         draw_variables(work, node)
 
 
+@inline_host
+def _sort_and_search(address: int, parent: int, first: int, stop: int, worker: int) -> None:
+    """For children that sort themselves. The range stands for a share of the variables that they drew."""
+    work = open_work(address)
+    for child in range(*children_of(work, parent)):
+        prefetch_node(work, child + _NODES_AHEAD)
+        n_drawn = work.fronts[child].stop_drawn if is_open(work, child) else 0
+        for turn in range(first * n_drawn // work.n_variables, stop * n_drawn // work.n_variables):
+            _search(address, child, variable_in_turn(work, child, turn), 0, worker)
+            prefetch_cut(work, child, variable_in_turn(work, child, turn))
+    if stop - first == work.n_variables:  # then they can choose now, while all that they need is in the cache
+        for child in range(*children_of(work, parent)):
+            call(work.steps[CHOOSE], (address, child, 0, 0, worker))
+
+
 def _partition_and_search(address: int, parent: int, first: int, stop: int, worker: int) -> None:
     """The children are searched at once, while their segments are in the cache."""
     work = open_work(address)
@@ -118,11 +135,8 @@ def _partition_and_search(address: int, parent: int, first: int, stop: int, work
         return
     spare, partitions = work.spare_lists[worker * (work.n_rows + 2 * AHEAD) :], needs_partition(work, parent)
     first_child, stop_child = children_of(work, parent)
-    if sorts_itself(work, first_child):  # then the range stands for a share of those that are drawn
-        for child in range(first_child, stop_child):
-            n_drawn = work.fronts[child].stop_drawn if is_open(work, child) else 0
-            for turn in range(first * n_drawn // work.n_variables, stop * n_drawn // work.n_variables):
-                _search(address, child, variable_in_turn(work, child, turn), 0, worker)
+    if sorts_itself(work, first_child):
+        _sort_and_search(address, parent, first, stop, worker)
         return
     # What is left after a screen takes one thread for each node, so there must be nodes enough.
     n_open = work.counters[N_OPEN + PER_DEPTH * work.nodes[first_child].depth]
@@ -166,7 +180,7 @@ def _search_promising(address: int, node: int, worker: int) -> None:
 
 def _choose(address: int, node: int, _first: int, _stop: int, worker: int) -> None:
     work = open_work(address)
-    if not is_open(work, node):
+    if not is_open(work, node) or is_divided(work, node):
         return
     if work.sketch_bits and not sorts_itself(work, node):
         _search_promising(address, node, worker)
