@@ -8,6 +8,7 @@ job <- parse(text = arguments[3])
 
 kilobytes <- function(field) as.numeric(gsub("\\D", "", grep(field, readLines("/proc/self/status"), value = TRUE)))
 invisible(rpart(Kyphosis ~ ., kyphosis))
+if (grepl("survival::", arguments[3], fixed = TRUE)) invisible(loadNamespace("survival")) # which takes seconds
 invisible(gc())
 cat("5", file = "/proc/self/clear_refs")
 before <- kilobytes("VmRSS")
