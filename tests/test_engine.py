@@ -59,7 +59,7 @@ def test_unit_weights_and_bounded_runs_change_nothing():
 def test_folds_scored_in_groups_give_the_same_table(monkeypatch):
     formula, table = random_table(1, 60, "anova")
     expected = gputree.rpart(formula, table, xval=60, minsplit=5).cptable
-    monkeypatch.setattr(validation, "_TREE_BYTES_PER_ROW", 2**30)
+    monkeypatch.setattr(validation, "TREE_BYTES_PER_ROW", 2**30)
     monkeypatch.setattr(validation, "_LEAST_GROUP", 7)
     pd.testing.assert_frame_equal(
         gputree.rpart(formula, table, xval=60, minsplit=5).cptable, expected, check_exact=True
