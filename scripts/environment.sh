@@ -2,6 +2,8 @@
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 venv=$root/.venv
+# numba-cuda and onnxruntime have no builds for later Pythons than that in .python-version.
+python=${PYTHON:-$(command -v "python$(cat "$root/.python-version")" || echo python3)}
 
 # The CUDA extra that suits the NVIDIA driver and cards, or $1 if there is no driver for CUDA 12 or later.
 # gputree/engine/driver.py makes the same choice.
@@ -19,6 +21,10 @@ cuda_extra() {
     fi
 }
 
+is_new_enough() {
+    "$1" -c 'import sys; sys.exit(sys.version_info < (3, 14))'
+}
+
 is_set_up() {
     [ "$venv/ready-$1" -nt "$root/pyproject.toml" ]
 }
@@ -26,13 +32,12 @@ is_set_up() {
 # set_up NAME EXTRAS
 set_up() {
     echo "Setting up $venv; this happens once." >&2
-    if [ ! -x "$venv/bin/pip" ]; then
-        python=${PYTHON:-python3}
-        if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-            echo "gputree needs Python 3.11 or later. Set PYTHON to such an interpreter." >&2
+    if [ ! -x "$venv/bin/pip" ] || ! is_new_enough "$venv/bin/python"; then
+        if ! is_new_enough "$python"; then
+            echo "gputree needs Python 3.14 or later. Set PYTHON to such an interpreter." >&2
             exit 1
         fi
-        "$python" -m venv "$venv" >&2
+        "$python" -m venv --clear "$venv" >&2
     fi
     (cd "$root" && "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --editable ".[$2]") >&2
     touch "$venv/ready-$1"

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from gputree.data.design import Design
 from gputree.engine.control import Control
@@ -14,9 +14,6 @@ from gputree.engine.devices import Resources
 from gputree.engine.growing import Engine
 from gputree.methods import Criterion
 from gputree.notices import require
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
 class EngineFor(Protocol):
@@ -65,7 +62,7 @@ def read_devices(
     ]
 
 
-def map_tasks(
+def map_tasks[Task, Result](
     client: Any,
     design: Design,
     resources: Resources | Sequence[Resources],

@@ -13,7 +13,7 @@ from gputree.data.columns import library
 from gputree.data.matrix import on_gpu
 from gputree.engine import driver
 from gputree.notices import install_hint, warn
-from gputree_kernels.backend import Backend, Result
+from gputree_kernels.backend import Backend
 from gputree_kernels.cpu.backend import CpuBackend
 from gputree_kernels.threads import usable_cores
 
@@ -113,7 +113,7 @@ def release(backend: Backend) -> None:
         backend.release()
 
 
-def run_somewhere(
+def run_somewhere[Result](
     work: Callable[[Backend], Result], resources: Resources, visits: float, x: Any = None
 ) -> Result:
     """`work` on the back end that `choose_backend` gives, or afresh on the CPU if "auto" must leave it."""

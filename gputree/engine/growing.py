@@ -24,7 +24,7 @@ from gputree.engine.devices import (
 from gputree.engine.plans import Plan, pack
 from gputree.engine.progress import Progress
 from gputree.methods import Criterion, Custom
-from gputree_kernels.backend import Backend, Result
+from gputree_kernels.backend import Backend
 from gputree_kernels.cpu.backend import CpuBackend
 from gputree_kernels.inputs import Batch, Table, Trees
 from gputree_kernels.records import VARIABLE
@@ -81,7 +81,7 @@ class Engine:
         vars(self).pop("table", None)
         release(self.backend)
 
-    def attempt(self, work: Callable[[], Result]) -> Result:
+    def attempt[Result](self, work: Callable[[], Result]) -> Result:
         """`work()`, with the device active.
 
         If "auto" chose a GPU and it fails, the engine moves to the CPU for good, and calls `work` again.
@@ -103,7 +103,7 @@ class Engine:
         x = self.design.x if self.backend.name == "cpu" else self.design.matrix
         return self.backend.presort(x, np.array(records, VARIABLE))
 
-    def grow(
+    def grow[Result](
         self,
         plans: Sequence[Plan],
         finish: Callable[[Trees, range], Result],
@@ -134,7 +134,9 @@ class Engine:
             self.attempt(partial(grow_rest, some))
         return [finished[part] for part in sorted(finished, key=lambda part: part.start)]
 
-    def with_rows(self, picks: np.ndarray, work: Callable[[forest.Rows], Result], threads: int = 0) -> Result:
+    def with_rows[Result](
+        self, picks: np.ndarray, work: Callable[[forest.Rows], Result], threads: int = 0
+    ) -> Result:
         """`work` on some rows of the table, on its device if that can do it. Any thread may call this."""
         if self.backend.name != "cpu":
             with trying(self.backend, self.resources):

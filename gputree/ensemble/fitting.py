@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from copy import deepcopy
 from numbers import Real
-from typing import Any, TypeVar, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from gputree.notices import warn
 from gputree.options import FitOptions
 from gputree.tree.fitting import fit_tree, named
 from gputree.tree.model import Tree
-
-L = TypeVar("L", bound=Learner)
 
 _MOST_NUMBERED_CLASSES = 20
 _RESOURCES = tuple(vars(Resources()))
@@ -48,7 +46,7 @@ def autoprune(formula: Any, data: Any, *, xval: Any = None, **options: Unpack[Fi
     return fit_tree(design, method, defaults | given, resources).prune("1se")
 
 
-def read_call(
+def read_call[L: Learner](
     kind: type[L], formula: Any, data: Any, options: Mapping[str, Any], client: Any = None
 ) -> tuple[Training, L]:
     """Check a learner's options and the keywords that all ensembles take, and read the table."""

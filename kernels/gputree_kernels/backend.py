@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from .blocks import Array, Block
 from .inputs import Batch, Table, Trees
 from .rules.descent import Descent
 from .workspace import Shape, Workspace
-
-Result = TypeVar("Result")
 
 # A rule of (the address of a block, a line, the first row, the row to stop at). All lanes enter it.
 RowPass = Callable[[int, int, int, int], None]
@@ -70,7 +68,7 @@ class Backend(ABC):
         """Room to grow all of a loaded batch at once, again and again."""
 
     @abstractmethod
-    def grow(
+    def grow[Result](
         self,
         table: Table,
         batch: Batch,

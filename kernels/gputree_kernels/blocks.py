@@ -9,7 +9,7 @@ NumPy array, so the same function also runs as plain Python. Integers are read a
 import ctypes
 import operator
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -118,10 +118,7 @@ class Block:
         return TypeError(f"{type(self).__name__}.{name} takes {wanted}, not {given}")
 
 
-B = TypeVar("B", bound=Block)
-
-
-def opener(block: type[B]) -> Callable[[Any], B]:
+def opener[B: Block](block: type[B]) -> Callable[[Any], B]:
     """The function by which compiled code turns the address of a block's words into the block."""
     struct = block._type
 

@@ -2,15 +2,13 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from numba import njit
 from numba.extending import overload
 
 from .caching import keep_on_disk
 from .linking import InnerCompiler
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Every rule, for the CUDA back end to register with its own compiler.
 RULES: list[Callable[..., Any]] = []
@@ -31,31 +29,31 @@ def compile_as(function: Callable[..., Any], body: Callable[..., Any], inline: b
     overload(function, target="cpu", strict=False, jit_options=options)(lambda *_: body)
 
 
-def host(function: Function) -> Function:
+def host[Function: Callable[..., Any]](function: Function) -> Function:
     """Let compiled CPU code call `function`, which stays plain Python."""
     compile_as(function, function, inline=False)
     return function
 
 
-def inline_host(function: Function) -> Function:
+def inline_host[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `host`, for the body of a hot loop."""
     compile_as(function, function)
     return function
 
 
-def rule(function: Function) -> Function:
+def rule[Function: Callable[..., Any]](function: Function) -> Function:
     """Let both CPU code and CUDA kernels call `function`, which stays plain Python."""
     RULES.append(function)
     return host(function)
 
 
-def inline_rule(function: Function) -> Function:
+def inline_rule[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `rule`, for the body of a hot loop."""
     RULES.append(function)
     return inline_host(function)
 
 
-def entry(function: Function) -> Function:
+def entry[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` for Python to call. It releases the GIL, and cannot allocate."""
     return cached(njit(nogil=True, no_cfunc_wrapper=True, **NO_ALLOCATION)(function), function)
 

@@ -7,10 +7,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Cancelled(Exception):
@@ -94,7 +90,9 @@ def run_together(worker: Callable[[int, int, Callable[[], None]], None], n_threa
         raise failures[0]
 
 
-def map_threads(function: Callable[[Item], Result], items: Sequence[Item], n_threads: int) -> list[Result]:
+def map_threads[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item], n_threads: int
+) -> list[Result]:
     """`list(map(function, items))`, on up to `n_threads` threads."""
     if min(n_threads, len(items)) <= 1:
         return list(map(function, items))

@@ -174,7 +174,7 @@ class Column:
             closes = stray[-1] and counts[stray].sum() == 1 and self.codes[-1] == self.present[-1]
             if share <= 0.05 and closes and " " in cells[-1]:  # a footnote
                 return kind
-            if share <= 0.05 or (~stray).sum() > max(stray.sum(), 5):
+            if share <= 0.05 or (~stray).sum() > max(int(stray.sum()), 5):
                 self.note(
                     f"read as text, since {cells[stray.argmax()]!r} is no {kind} (--na if it means missing)"
                 )

@@ -31,8 +31,6 @@ from gputree.cli.files.text import as_utf8, check_quotes, records, with_plain_sp
 _NO_SEPARATOR = "\x1f"
 _BLOCK = 2**18  # bytes
 _CODE = re.compile(r"0\d+")
-# From 3.1 on, pandas always rounds correctly and warns about this argument.
-_EXACT = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
 
 
 def read_delimited(
@@ -175,7 +173,7 @@ def _choose_records(
     if width == 1:  # an empty line is a missing value
         widths[filled == 0] = 1
     elif len(lines):
-        foot = lines[max(filled.nonzero()[0].max(initial=0) - FOOT_ROWS, 0)]
+        foot = lines[max(int(filled.nonzero()[0].max(initial=0)) - FOOT_ROWS, 0)]
         last_rows = {line: cells for line, _, cells in records(text[foot - first :], sep, int(foot))}
         is_row = (filled == 1) & ~np.isin(lines, find_footnotes(last_rows, "line", note))
         inside = lines < lines[is_row].max(initial=0)
@@ -213,7 +211,6 @@ def _parse(
             na_values=dict.fromkeys(numeric, missing),
             skipinitialspace=padded,
             skip_blank_lines=False,
-            **_EXACT,
         )
         return {at: column.to_numpy() for at, column in frame.items()}
 

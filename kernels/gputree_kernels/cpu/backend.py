@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import Backend, Result, RowPass
+from ..backend import Backend, RowPass
 from ..blocks import Array, Block, copy_bytes
 from ..compiling import entry
 from ..inputs import Batch, Table, Trees
@@ -100,7 +100,9 @@ class CpuWorkspace(Workspace):
                 self.make_room(counters, counters[DEPTH])
         return counters, work.nodes, work.totals, work.splits, work.sides
 
-    def call(self, function: Callable[[int, int], Result], worker: int, tick: Callable[[], None]) -> Result:
+    def call[Result](
+        self, function: Callable[[int, int], Result], worker: int, tick: Callable[[], None]
+    ) -> Result:
         """Where one node can take long, another thread runs the function, so that this one can cancel."""
         if self.shape.most_subsets * self.shape.channels < _LONG_SEARCH:
             return function(self.address, worker)
@@ -220,7 +222,7 @@ class CpuBackend(Backend):
         ):
             yield workspace
 
-    def grow(
+    def grow[Result](
         self,
         table: Table,
         batch: Batch,

@@ -7,7 +7,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ..backend import Backend, Result, RowPass
+from ..backend import Backend, RowPass
 from ..blocks import Array, Block
 from ..inputs import Batch, Table, Trees
 from ..rules.descent import Descent
@@ -125,7 +125,7 @@ class CudaBackend(Backend):
     def workspace(self, table: Table, batch: Batch, shape: Shape) -> Iterator[Workspace]:
         yield CudaWorkspace(self, table, batch, shape, len(batch.trees))
 
-    def grow(
+    def grow[Result](
         self,
         table: Table,
         batch: Batch,

@@ -13,7 +13,7 @@ from numba.core import types
 from numba.extending import intrinsic
 
 from ..blocks import Array, atomic
-from ..compiling import RULES, Function, cached
+from ..compiling import RULES, cached
 from ..records import SLOT
 from ..rules import lanes
 
@@ -26,7 +26,7 @@ _add, _max = atomic("add", "monotonic"), atomic("max", "monotonic")
 _registered = 0
 
 
-def device(function: Function) -> Function:
+def device[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that only kernels call."""
     options = {} if config.ENABLE_CUDASIM else {"forceinline": True}
     return cuda.jit(device=True, **options)(function)
