@@ -98,7 +98,7 @@ def fails(function, *arguments):
 
 def fit_with_a_short_array():
     """The real loops, with the spare lists cut to a length that the partition exceeds."""
-    backend.AHEAD = -45  # which leaves room for 10 of the 100 rows
+    backend.WIDTH = -45  # which leaves room for 10 of the 100 rows
     gputree.rpart(*random_table(0, 100, "anova"), threads=1)
 
 

@@ -110,14 +110,14 @@ class _Packer:
         self._no_draw = Draw(n_variables, 0)
         self.marks, self.weights = _Pool(np.int32), _Pool(np.float64)
         self.responses, self.numbers = _Pool(np.float64), _Pool(np.float64)
-        self._shared: dict[Hashable, dict[str, Any]] = {}
+        self._templates: dict[Hashable, dict[str, Any]] = {}
 
     def record(self, plan: Plan) -> bytes:
         control, n_variables = plan.control, self.n_variables
         key = id(control), id(plan.criterion), id(plan.imitated), id(plan.gradients)
-        if key not in self._shared:
-            self._shared[key] = self._shared_fields(plan)
-        fields = self._shared[key]  # the last tree's own fields are overwritten
+        if key not in self._templates:
+            self._templates[key] = self._shared_fields(plan)
+        fields = self._templates[key]  # the last tree's own fields are overwritten
         fields["marks"], fields["weights"] = self._place_marks(plan.marks), self._place_weights(plan.weights)
         fields["holdout"], fields["whole"] = plan.holdout, plan.marks is None
         fields["lazy"] = plan.lazy
@@ -173,10 +173,10 @@ def pack(plans: Sequence[Plan], response: Response, n_variables: int) -> Batch:
     even = single and not all_weights and all(map(_has_even_masses, plans))
     first = plans[0]
     method, n_totals = (GRADIENT, 0) if first.gradients else (first.criterion.code, first.criterion.n_totals)
-    pools = (pool.array() for pool in (packer.marks, packer.weights, packer.responses, packer.numbers))
     guided = {at: plan.guide for at, plan in enumerate(plans) if plan.guide is not None}
     guides = forest.join(list(guided.values())) if guided else None
     if guides is not None:
         trees["guide"][list(guided)] = guides.roots
-    marks, weights, responses, numbers = pools
+    marks, weights = packer.marks.array(), packer.weights.array()
+    responses, numbers = packer.responses.array(), packer.numbers.array()
     return Batch(method, n_totals, single, even, trees, marks, weights, responses, numbers, guides)

@@ -94,7 +94,7 @@ def _sons_line(number: int, n: int, n_left: int, n_right: int) -> str:
 
 def _split_lines(state: State) -> list[str]:
     """A line for each split. A node's surrogates are aligned as one block, and its others as another."""
-    is_surrogate = state.split_roles == 2
+    is_surrogate = tables.ROLES[state.split_roles] == "surrogate"
     blocks = 2 * state.split_nodes + is_surrogate
     names, rules = tables.split_names(state).tolist(), _rule_texts(state)
     widths = numbers.widest(rules, blocks)

@@ -42,6 +42,10 @@ def host_address(array: np.ndarray) -> int:
     return _pointer_at(id(array) + _DATA_OFFSET).value
 
 
+if host_address(_sample := np.zeros(1)) != _sample.ctypes.data:
+    raise ImportError(f"gputree cannot find the data of arrays in NumPy {np.__version__} on this Python")
+
+
 def copy_bytes(target: np.ndarray, source: np.ndarray) -> None:
     """Overwrite the start of one contiguous array with another. NumPy would copy records field by field."""
     np.frombuffer(target, np.uint8)[: source.nbytes] = np.frombuffer(source, np.uint8)

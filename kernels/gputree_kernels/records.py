@@ -19,6 +19,7 @@ SQUARES, ENTROPY, TWO_CLASS_ENTROPY, AGREEMENT = range(4)
 MAX_DEPTH = 30
 
 # An entry is an int32: a slot, and two flags. Entries with a missing value come last.
+# The CPU's lists may keep a sketch in the slot's upper bits, so rules read a slot through `slot_mask`.
 SLOT = 2**30 - 1
 MISSING = 2**30
 SAME = -(2**31)  # the value equals that of the entry before
@@ -159,6 +160,7 @@ FRONT = _record(
 # The best split of a segment. The count and the totals are over the rows that have the variable.
 CANDIDATE = _record(
     gain=_FLOAT,  # in fixed point; 0 if there is no split
+    # Between the CPU's screen and the choice, the score is a bound on a segment not yet searched, or else 0.
     score=_FLOAT,  # what it is ranked by; 0 once it has been taken, or if it is of no use
     count=_INT,
     total_mass=_INT,
@@ -180,7 +182,7 @@ PEAK_LOSS = 6
 RISK = 7  # two words
 STAY_RISK = 9  # two words
 ARRIVALS = 11  # the warps of one launch that are done with the node
-LEADER = 12  # the best score that any variable has shown so far
+LEADER = 12  # the score to reach: the best so far, or after a screen the least that will be kept
 LEFT_WEIGHT = 13
 RIGHT_WEIGHT = 14
 LEFT_SIZE = 15

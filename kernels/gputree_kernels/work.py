@@ -73,7 +73,8 @@ class Work(Block):
     board = array(np.int64)
     steps = array(np.int64)  # the addresses of compiled functions
     room = array(np.int64)  # for each thing that `room_needed` counts
-    spare_lists = array(np.int32)  # worker x a little over n_rows
+    spare_lists = array(np.int32)  # worker x spare_width
+    spare_width = integer()  # a little over n_rows
     n_groups = integer()  # into which a search's variables are cut, to share them out
     has_guides = integer()  # see cpu/guides.py
     guide_nodes = array(NODE)

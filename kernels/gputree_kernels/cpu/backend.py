@@ -26,7 +26,7 @@ from .pointers import compiled
 from .sketches import fields_for_sketches
 from .sorting import sort_columns
 from .steps import list_steps
-from .vectors import AHEAD
+from .vectors import WIDTH
 
 # Trees grow together only while their lists fit a core's own cache.
 _ENTRIES_PER_PART = 2**17
@@ -47,10 +47,12 @@ class _Scratch:
 
     def __init__(self, table: Table, batch: Batch, shape: Shape, n_threads: int) -> None:
         self.n_threads, width = n_threads, scratch_words(shape.n_rows, shape.channels)
+        spare_width = shape.n_rows + 2 * WIDTH  # the partition may write a whole vector past the last row
         self.fields = {
             "scratch_width": width,
             "scratch": np.empty(n_threads * width, np.int64),
-            "spare_lists": np.empty(n_threads * (shape.n_rows + 2 * AHEAD), np.int32),
+            "spare_width": spare_width,
+            "spare_lists": np.empty(n_threads * spare_width, np.int32),
         }
         if may_sort(shape) and not any(bytes_for_bins(shape)):
             self.fields |= fields_for_sorting(table, batch, shape, n_threads)
@@ -121,7 +123,7 @@ class CpuWorkspace(Workspace):
             descent.bind(nodes=trees.nodes)  # for the passes that follow
             if self.work.leaves is not descent.leaves:
                 self.work.bind(leaves=descent.leaves)
-            growth.follow(self.address, self.leader)
+            growth.find_leaves(self.address, self.leader)
             return
         descent.bind(nodes=trees.nodes, splits=trees.splits, sides=trees.sides, roots=trees.roots)
         descend = prepare(descent)

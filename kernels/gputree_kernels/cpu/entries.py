@@ -41,7 +41,7 @@ def _add_rows(segment: Segment, start: int, stop: int, sums: Array, by_slot: boo
 def _add_by_case(segment: Segment, start: int, stop: int, sums: Array, by_slot: bool) -> None:
     """The branches are alike. Each gets its own copy of the loop, from which the tests then drop out."""
     if segment.channels > 1:
-        if segment.family != AGREEMENT and segment.class_mask:
+        if segment.family != AGREEMENT and segment.class_mask:  # always so, as the compiler is hereby told
             _add_rows(segment, start, stop, sums, by_slot)
     elif segment.class_mask or segment.unit:
         _add_rows(segment, start, stop, sums, by_slot)
@@ -53,7 +53,7 @@ def _add_by_case(segment: Segment, start: int, stop: int, sums: Array, by_slot: 
 def add_entries(segment: Segment, start: int, stop: int, sums: Array) -> int:
     """Add entries to a mass and the amounts that follow it. Return their count."""
     if segment.family == AGREEMENT:
-        if segment.single and segment.channels <= 1:
+        if segment.single and segment.channels <= 1:  # the usual case gets its own copy of the loop
             return _add_rows(segment, start, stop, sums, False)
         return _add_rows(segment, start, stop, sums, False)
     _add_by_case(segment, start, stop, sums, False)

@@ -5,7 +5,7 @@ from ..records import DEPTH, FIRST_NODE, FIRST_PARENT, N_NODES, N_OPEN, PER_DEPT
 from ..rules.nodes import room_needed
 from ..work import Work, open_work
 from . import team
-from .schedule import CHOOSE, DIVIDE, DRAW, FOLLOW, GUIDE, IMITATE, MEASURE, PLANT, SEARCH, SKETCH
+from .schedule import CHOOSE, DIVIDE, DRAW, FIND_LEAVES, GUIDE, IMITATE, MEASURE, PLANT, SEARCH, SKETCH
 
 _SHARED_ROWS = 2**12  # with fewer, moving rows to another core costs more than it saves
 _VISITS_PER_CALL = 10**8  # after which Python gets a turn, so that it sees an interrupt
@@ -57,11 +57,11 @@ def split_nodes(address: int, worker: int) -> None:
 
 
 @entry
-def follow(address: int, worker: int) -> None:
+def find_leaves(address: int, worker: int) -> None:
     """After growing by bins, give every row of the table its leaf in each tree."""
     work = open_work(address)
     work.counters[FIRST_NODE], work.counters[STOP_NODE] = work.n_trees, 2 * work.n_trees
-    _take_step(address, FOLLOW, worker)
+    _take_step(address, FIND_LEAVES, worker)
 
 
 @inline_host

@@ -20,10 +20,11 @@ def follow_guide(address: int, node: int, _first: int, _stop: int, _worker: int)
     front.guide = -1
     if guide < 0 or work.guide_nodes[guide].left < 0 or not is_open(work, node):
         return
-    model = work.guide_nodes[guide]
-    if _direct_rows(work, node, work.guide_splits[model.first_split]) >= tree_of(work, node).minbucket:
-        _copy_splits(work, node, model)
-        front.guide, front.candidates, front.position = guide, -1, 0  # no longer open, but divided
+    original = work.guide_nodes[guide]
+    if _direct_rows(work, node, work.guide_splits[original.first_split]) >= tree_of(work, node).minbucket:
+        _copy_splits(work, node, original)
+        front.guide, front.candidates = guide, -1  # it is no longer open
+        front.position = 0  # which marks it as divided; a copied split has no real position
         make_children(work, node)
 
 
@@ -53,12 +54,12 @@ def _direct_rows(work: Work, node: int, split: Record) -> int:
 
 
 @inline_host
-def _copy_splits(work: Work, node: int, model: Record) -> None:
-    record, n_splits = work.nodes[node], 1 + model.n_surrogate
+def _copy_splits(work: Work, node: int, original: Record) -> None:
+    record, n_splits = work.nodes[node], 1 + original.n_surrogate
     record.first_split = claim(work.counters, N_SPLITS, n_splits)
-    record.n_surrogate, record.n_fallback = model.n_surrogate, model.n_fallback
-    record.majority = model.majority
-    words, source = work.split_words[record.first_split * SPLIT_WORDS :], model.first_split * SPLIT_WORDS
+    record.n_surrogate, record.n_fallback = original.n_surrogate, original.n_fallback
+    record.majority = original.majority
+    words, source = work.split_words[record.first_split * SPLIT_WORDS :], original.first_split * SPLIT_WORDS
     for word in range(n_splits * SPLIT_WORDS):
         words[word] = work.guide_words[source + word]
     for rank in range(n_splits):

@@ -41,7 +41,7 @@ def fields_for_sorting(table: Table, batch: Batch, shape: Shape, n_threads: int)
     n_imitated = max(
         (n_variables if at < 0 else batch.numbers[at:][:n_variables].sum() for at in starts), default=0
     )
-    ratio = n_variables / (trees["mtry"].max() + n_imitated)
+    ratio = n_variables / (shape.most("mtry") + n_imitated)
     size = table.n_rows if ratio >= _SORT_COST else int(_START_COST * (ratio - 1) / (_SORT_COST - ratio))
     if size < 2:
         return {}
@@ -77,7 +77,10 @@ def sorts_itself(work: Work, node: int) -> bool:
 
 @inline_host
 def prefetch_node(work: Work, node: int) -> None:
-    """What a node will soon need in order to sort and search, which lies scattered over memory."""
+    """What a node will soon need in order to sort and search, which lies scattered over memory.
+
+    Another thread may be drawing for that node. Then the wrong lines are fetched, which does no harm.
+    """
     if node >= work.counters[STOP_NODE] or not is_open(work, node) or work.rank_row_stride == 1:
         return
     front, rows, stride = work.fronts[node], rows_of(work, node), work.rank_row_stride

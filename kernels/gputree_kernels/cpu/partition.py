@@ -52,14 +52,16 @@ def partition(work: Work, node: int, variable: int, spare: Array) -> None:
         _look_up(division, start, size - start)
     # Most groups are whole, and so are those looked up for later. Constants spare their loops all tests.
     n_whole = max(size - _LEAD, 0) // WIDTH * WIDTH
-    for start in range(0, n_whole if has_flags else 0, WIDTH):
-        prefetch(upcoming[start:])
-        _look_up(division, start + _LEAD, WIDTH)
-        sides = _divide_group(division, start, WIDTH, sides, True)
-    for start in range(0, 0 if has_flags else n_whole, WIDTH):
-        prefetch(upcoming[start:])
-        _look_up(division, start + _LEAD, WIDTH)
-        sides = _divide_group(division, start, WIDTH, sides, False)
+    if has_flags:
+        for start in range(0, n_whole, WIDTH):
+            prefetch(upcoming[start:])
+            _look_up(division, start + _LEAD, WIDTH)
+            sides = _divide_group(division, start, WIDTH, sides, True)
+    else:
+        for start in range(0, n_whole, WIDTH):
+            prefetch(upcoming[start:])
+            _look_up(division, start + _LEAD, WIDTH)
+            sides = _divide_group(division, start, WIDTH, sides, False)
     _look_up(division, n_whole + _LEAD, max(size - n_whole - _LEAD, 0))
     for start in range(n_whole, size, WIDTH):
         prefetch(upcoming[start:])

@@ -22,7 +22,7 @@ from ..rules.windows import first_slot, stats_of, sums_of, tree_of, window_of
 from ..work import Work, open_work
 from ..workspace import Shape
 from .node_sorting import sorts_itself
-from .vectors import AHEAD, where
+from .vectors import where
 
 MOST_CHANNELS = 8
 _BITS = SLOT.bit_length()
@@ -42,7 +42,7 @@ def fields_for_sketches(shape: Shape) -> dict[str, Any]:
         return {}
     if n_bits < _LEAST_BITS or shape.channels > MOST_CHANNELS:
         return {}
-    n_searched = n_numeric * int(shape.trees["mtry"].max()) / shape.n_variables
+    n_searched = n_numeric * shape.most("mtry") / shape.n_variables
     if n_searched < _LEAST_VARIABLES or n_numeric * shape.n_rows < _LEAST_ENTRIES:
         return {}
     if fields["even"]:
@@ -73,7 +73,7 @@ def sketch_children(address: int, parent: int, _first: int, _stop: int, worker: 
     work = open_work(address)
     if not needs_partition(work, parent) or sorts_itself(work, work.nodes[parent].left + 0):
         return
-    sketched = work.spare_lists[worker * (work.n_rows + 2 * AHEAD) :]
+    sketched = work.spare_lists[worker * work.spare_width :]
     for child in range(*children_of(work, parent)):
         if is_open(work, child):
             _sketch_rows(work, child, sketched)

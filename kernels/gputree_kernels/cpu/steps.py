@@ -39,7 +39,7 @@ from .schedule import (
     CLASS_CUTS,
     DIVIDE,
     DRAW,
-    FOLLOW,
+    FIND_LEAVES,
     GUIDE,
     IMITATE,
     LEVELS,
@@ -56,7 +56,6 @@ from .screen import screen_cuts
 from .search import search_class_cuts, search_levels, search_single_cuts
 from .sketches import sketch_children
 from .team import n_members
-from .vectors import AHEAD
 
 _NODES_AHEAD = 4  # what a small node needs of the table is fetched so many nodes before its turn
 
@@ -133,7 +132,7 @@ def _partition_and_search(address: int, parent: int, first: int, stop: int, work
     work = open_work(address)
     if work.nodes[parent].left < 0:
         return
-    spare, partitions = work.spare_lists[worker * (work.n_rows + 2 * AHEAD) :], needs_partition(work, parent)
+    spare, partitions = work.spare_lists[worker * work.spare_width :], needs_partition(work, parent)
     first_child, stop_child = children_of(work, parent)
     if sorts_itself(work, first_child):
         _sort_and_search(address, parent, first, stop, worker)
@@ -155,7 +154,7 @@ def _partition_and_search(address: int, parent: int, first: int, stop: int, work
 
 
 @host
-def _search_promising(address: int, node: int, worker: int) -> None:
+def _search_screened(address: int, node: int, worker: int) -> None:
     """Search the screened variables whose bounds reach the bar. The likeliest go first, and set it."""
     work = open_work(address)
     front, sums = work.fronts[node], sums_of(work, node)
@@ -183,7 +182,7 @@ def _choose(address: int, node: int, _first: int, _stop: int, worker: int) -> No
     if not is_open(work, node) or is_divided(work, node):
         return
     if work.sketch_bits and not sorts_itself(work, node):
-        _search_promising(address, node, worker)
+        _search_screened(address, node, worker)
     choose_splits(work, node)
     while needs_more_variables(work, node):
         turn = work.fronts[node].stop_drawn
@@ -241,5 +240,5 @@ _BY_BINS: dict[int, Callable[..., None]] = {
     SEARCH: binned.search,
     CHOOSE: binned.choose,
     DIVIDE: binned.divide,
-    FOLLOW: binned.follow,
+    FIND_LEAVES: binned.find_leaves,
 }

@@ -1,4 +1,4 @@
-"""The few operations that differ by target.
+"""The few operations that differ by target: those on lanes, and some arithmetic. These are the CPU's.
 
 Rules are written for a warp: a group of lanes that share a loop and combine their results. On a GPU
 a warp has 32 lanes and cuda/warp.py replaces these functions. On the CPU, and in plain Python, a warp

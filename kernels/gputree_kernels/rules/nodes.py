@@ -87,7 +87,7 @@ def is_open(work: Work, node: int) -> bool:
 
 @inline_rule
 def _goes_on(work: Work, node: int) -> bool:
-    return is_open(work, node) or work.fronts[node].position >= 0
+    return is_open(work, node) or is_divided(work, node)
 
 
 @inline_rule

@@ -311,7 +311,7 @@ def _mark(by_row: Array, rows: Array, start: int, stop: int, node: int) -> None:
         by_row[rows[slot]] = node
 
 
-def follow(address: int, root: int, _first: int, _stop: int, worker: int) -> None:
+def find_leaves(address: int, root: int, _first: int, _stop: int, worker: int) -> None:
     """The tree's own rows are in its leaves' windows already. The others are divided in the same way."""
     work = open_work(address)
     leaves, ways = (
