@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 ENOUGH_SECONDS = 1  # a job is repeated until it has taken this long, and the median counts
 MOST_REPEATS = 200
+LONG_SECONDS = 4  # a shorter job runs at least three times, so that one slow call does not decide
 
 
 class Result(NamedTuple):
@@ -30,9 +31,15 @@ def _status(field: str) -> int:
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
+def _is_enough(times: list[float]) -> bool:
+    if len(times) < 3:
+        return bool(times) and min(times) >= LONG_SECONDS
+    return sum(times) >= ENOUGH_SECONDS or len(times) == MOST_REPEATS
+
+
 def _repeat(job: Callable[[], Any], after_first: Callable[[Any], float]) -> Result:
     times: list[float] = []
-    while sum(times) < ENOUGH_SECONDS and len(times) < MOST_REPEATS:
+    while not _is_enough(times):
         began = time.perf_counter()
         outcome = job()
         times.append(time.perf_counter() - began)
