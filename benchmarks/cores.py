@@ -1,15 +1,30 @@
-"""Time jobs on one CPU thread, and then on twice as many each time, up to the machine's cores."""
+"""Time jobs on one CPU thread, and then on twice as many each time, up to the machine's cores.
 
+The last column is the share of the one-thread time that is spent outside the steps that threads share.
+"""
+
+import threading
+import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 import datasets
 import gputree
-from gputree_kernels.threads import usable_cores
+from gputree_kernels import threads
+from gputree_kernels.cpu import backend, growth, team
 from measure import call
+
+SHARED_STEPS = (
+    (threads, "run_together"),
+    (backend, "run_together"),
+    (team, "share_pass"),
+    *((growth, name) for name in ("plant", "grow", "find_leaves")),
+)
 
 
 def jobs() -> dict[str, Callable[..., Any]]:
@@ -37,15 +52,37 @@ def jobs() -> dict[str, Callable[..., Any]]:
     }
 
 
+def serial_seconds(fit: Callable[..., Any]) -> float:
+    """The time that a call on two threads spends outside SHARED_STEPS."""
+    shared, is_inside = 0.0, False
+
+    def timed(step: Callable[..., Any], *arguments: Any) -> Any:
+        nonlocal shared, is_inside
+        if is_inside or threading.current_thread() is not threading.main_thread():
+            return step(*arguments)
+        is_inside, began = True, time.perf_counter()
+        result = step(*arguments)
+        is_inside, shared = False, shared + time.perf_counter() - began
+        return result
+
+    with ExitStack() as patches:
+        for module, name in SHARED_STEPS:
+            patches.enter_context(mock.patch.object(module, name, partial(timed, getattr(module, name))))
+        began = time.perf_counter()
+        fit(device="cpu", threads=2)
+        return time.perf_counter() - began - shared
+
+
 def main() -> None:
-    counts = [2**power for power in range(1, usable_cores().bit_length())]
-    print("| Job | 1 thread | " + " | ".join(map(str, counts)) + " |")
-    print("| --- |" + " --: |" * (1 + len(counts)))
+    counts = [2**power for power in range(1, threads.usable_cores().bit_length())]
+    print("| Job | 1 thread | " + " | ".join(f"{count} threads" for count in counts) + " | Serial |")
+    print("| --- |" + " --: |" * (2 + len(counts)))
     for name, fit in jobs().items():
         fit(device="cpu")  # which compiles, if need be
         alone, *shared = (call(partial(fit, device="cpu", threads=n)).seconds for n in (1, *counts))
         ratios = " | ".join(f"{alone / seconds:.1f}x" for seconds in shared)
-        print(f"| {name} | {alone:.2f} s | {ratios} |", flush=True)
+        serial = min(serial_seconds(fit) for _ in range(3)) / alone
+        print(f"| {name} | {alone:.2f} s | {ratios} | {serial:.1%} |", flush=True)
 
 
 if __name__ == "__main__":
