@@ -8,7 +8,7 @@ import numpy as np
 import gputree
 from gputree_kernels.blocks import Block, array, opener, stack_words
 from gputree_kernels.compiling import entry
-from gputree_kernels.cpu import backend, vectors
+from gputree_kernels.cpu import backend, vector_memory, vector_type, vectors
 from gputree_kernels.records import NODE
 from gputree_kernels.rules.lanes import claim
 from tables import random_table
@@ -47,7 +47,7 @@ EDGES = {
 def access(address, kind, index):
     block, stack = open_arrays(address), stack_words(40)
     longs, ints = block.longs, block.ints
-    zeros = vectors.load(ints)
+    zeros = vector_memory.load(ints)
     indices = vectors.where(~32, zeros, index)  # the index in one lane alone
     if kind == 0:
         return longs[index]
@@ -62,19 +62,19 @@ def access(address, kind, index):
     elif kind == 5:
         stack[index] = 1
     elif kind == 6:
-        return vectors.last(vectors.load(longs[index:]))
+        return vectors.last(vector_memory.load(longs[index:]))
     elif kind == 7:
-        vectors.store(ints[index:], zeros)
+        vector_memory.store(ints[index:], zeros)
     elif kind == 8:
-        return vectors.load_first(ints[index:], 3)[1]
+        return vector_memory.load_first(ints[index:], 3)[1]
     elif kind in (9, 10):
-        return vectors.total(vectors.gather(longs, indices))
+        return vectors.total(vector_memory.gather(longs, indices))
     elif kind == 11:
-        return vectors.total(vectors.gather_pairs(longs, indices)[1])
+        return vectors.total(vector_memory.gather_pairs(longs, indices)[1])
     elif kind == 12:
-        vectors.append(ints[index:], vectors.WIDTH, zeros, 1)
+        vector_memory.append(ints[index:], vector_type.WIDTH, zeros, 1)
     elif kind == 13:
-        vectors.append(ints[index:], 3, zeros, 7)
+        vector_memory.append(ints[index:], 3, zeros, 7)
     elif index:
         return block.unbound[0]
     return 0

@@ -4,7 +4,9 @@ import numpy as np
 
 from gputree_kernels.blocks import stack_int32, stack_words
 from gputree_kernels.compiling import entry
-from gputree_kernels.cpu.vectors import WIDTH, append, floats, last, load
+from gputree_kernels.cpu.vector_memory import append, load
+from gputree_kernels.cpu.vector_type import WIDTH
+from gputree_kernels.cpu.vectors import floats, last
 
 
 @entry

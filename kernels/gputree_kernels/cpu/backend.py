@@ -26,7 +26,7 @@ from .pointers import compiled
 from .sketches import fields_for_sketches
 from .sorting import sort_columns
 from .steps import list_steps
-from .vectors import WIDTH
+from .vector_type import WIDTH
 
 # Trees grow together only while their lists fit a core's own cache.
 _ENTRIES_PER_PART = 2**17

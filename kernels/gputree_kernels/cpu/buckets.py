@@ -8,7 +8,8 @@ from ..records import LEVEL_COUNT, LEVEL_MASS, LEVEL_POSITION
 from ..rules.windows import Segment, buckets_of
 from ..work import Work
 from .entries import add_entries, count_present
-from .vectors import WIDTH, load_first
+from .vector_memory import load_first
+from .vector_type import WIDTH
 
 
 @inline_host

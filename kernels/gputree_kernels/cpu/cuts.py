@@ -45,7 +45,9 @@ from ..rules.level_sets import SETS_PER_LANE, SHARED_SETS
 from ..rules.windows import COUNT, Segment, sums_at, sums_of
 from ..work import Work
 from .entries import AHEAD_WORDS, add_entries, count_present, find_group, read_group
-from .vectors import AHEAD, WIDTH, floats, largest, last, magnitudes, multiples, running, total, where
+from .vector_memory import AHEAD
+from .vector_type import WIDTH
+from .vectors import floats, largest, last, magnitudes, multiples, running, total, where
 
 _SHORTLIST_WORDS = 2**15  # a list that fills these is worked off early
 _FEW_CHANNELS = 6

@@ -11,7 +11,8 @@ from ..records import LEFT
 from ..rules.arithmetic import from_bits, to_bits
 from ..rules.descent import Descent, arrive, is_skipped, open_descent, root_for, row_start, walk
 from ..rules.routing import step_down
-from .vectors import WIDTH, append, load, load_first
+from .vector_memory import append, load, load_first
+from .vector_type import WIDTH
 
 # Rows go down a tree this many at a time, a depth per turn, so that their loads overlap.
 GROUP = 256

@@ -7,18 +7,9 @@ from ..compiling import host, inline_host
 from ..records import AGREEMENT, GRADIENT, MASS, MISSING
 from ..rules.windows import Segment, segment_of, sums_at, sums_of, window_of
 from ..work import Work
-from .vectors import (
-    AHEAD,
-    WIDTH,
-    count_lanes,
-    gather_pairs,
-    load,
-    load_first,
-    look_up,
-    prefetch,
-    read_next,
-    store,
-)
+from .vector_memory import AHEAD, gather_pairs, load, load_first, look_up, prefetch, read_next, store
+from .vector_type import WIDTH
+from .vectors import count_lanes
 
 AHEAD_WORDS = 2 * AHEAD
 

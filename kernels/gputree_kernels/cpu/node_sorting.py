@@ -19,7 +19,9 @@ from ..rules.variables import variable_in_turn
 from ..rules.windows import entries_of, list_of, rows_of, sums_of, window_of
 from ..work import Work, open_work
 from ..workspace import Shape
-from .vectors import WIDTH, count_lanes, load, prefetch
+from .vector_memory import load, prefetch
+from .vector_type import WIDTH
+from .vectors import count_lanes
 
 _FEW_BITS = 5
 _FEW = 2**_FEW_BITS  # so many rows are placed by counting those below each

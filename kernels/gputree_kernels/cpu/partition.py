@@ -8,7 +8,9 @@ from ..records import LEFT_SIZE, MISSING, SAME
 from ..rules.lanes import slot_mask
 from ..rules.windows import entries_of, first_slot, new_values_among, sums_of
 from ..work import Work
-from .vectors import WIDTH, append, load, load_first, look_up, prefetch, read_next, where
+from .vector_memory import append, load, load_first, look_up, prefetch, read_next
+from .vector_type import WIDTH
+from .vectors import where
 
 _LEAD = 4 * WIDTH  # new slots are looked up so many entries before they are needed
 _RING = 4 * _LEAD

@@ -24,21 +24,9 @@ from ..rules.windows import list_of, sums_of, tree_of
 from ..work import Work, open_work
 from .entries import count_present
 from .sketches import MOST_CHANNELS, MOST_ROWS, amounts_in, masses_in
-from .vectors import (
-    WIDTH,
-    greater,
-    lane_numbers,
-    largest,
-    last,
-    load,
-    load_first,
-    magnitudes,
-    running,
-    singles,
-    store,
-    total,
-    where,
-)
+from .vector_memory import load, load_first, store
+from .vector_type import WIDTH
+from .vectors import greater, lane_numbers, largest, last, magnitudes, running, singles, total, where
 
 _ROUNDING = 1.0001  # covers that of 32-bit floats
 _GROWTH = 64  # a stretch gains WIDTH entries for every _GROWTH * WIDTH from the nearer end

@@ -32,7 +32,8 @@ from ...rules.cuts import (
 from ...rules.gains import single_gain
 from ...rules.windows import Segment, buckets_of, first_slot, sums_at, value_at
 from ...work import Work
-from ..vectors import AHEAD, WIDTH
+from ..vector_memory import AHEAD
+from ..vector_type import WIDTH
 from .layout import BIN_AMOUNT, BIN_COUNT, BIN_MASS, BIN_RISE, BIN_WORDS
 from .sums import bins_of, terms_of
 

@@ -5,7 +5,7 @@ from ...compiling import host, inline_host
 from ...records import SQUARES
 from ...rules.windows import Segment, rows_of, segment_as, sums_at, window_of
 from ...work import Work
-from ..vectors import load_four, store
+from ..vector_memory import load_four, store
 from .layout import BIN_AMOUNT, BIN_COUNT, BIN_MASS, BIN_RISE, BIN_WORDS, ROWS_PER_BLOCK
 
 
